@@ -1,0 +1,1 @@
+"""The daemon's settings, and each model's."""

@@ -1,0 +1,1 @@
+"""What client and server share: the generated messages, and how tensors and errors travel in them."""

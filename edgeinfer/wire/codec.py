@@ -1,0 +1,98 @@
+"""Arrays and tensor descriptions, to and from their messages."""
+
+import math
+import struct
+from collections.abc import Iterator
+
+import numpy as np
+
+from edgeinfer.errors import InvalidRequestError
+from edgeinfer.tensors import (
+    TYPE_NAMES,
+    TYPE_NUMBERS,
+    Array,
+    Shape,
+    ShapeRange,
+    TensorSpec,
+    numpy_type,
+    type_name,
+)
+from edgeinfer.wire import inference_pb2 as pb
+
+_LENGTH = struct.Struct("<I")
+_MAX_RANK = 32  # NumPy 1's limit
+
+
+def write_tensor(array: Array, message: pb.Tensor) -> None:
+    """Fill `message` in place, since adding a finished message to its parent copies the payload."""
+    name = type_name(array.dtype)
+    if name not in TYPE_NUMBERS:
+        raise TypeError(f"cannot send an array of {name}; the types are {', '.join(TYPE_NUMBERS)}")
+    message.dtype = TYPE_NUMBERS[name]  # type: ignore[assignment]
+    message.shape.extend(array.shape)
+    if name == "string":
+        message.data = b"".join(map(_string_bytes, array.flat))
+    else:
+        message.data = array.astype(numpy_type(name), copy=False).tobytes()
+
+
+def read_tensor(message: pb.Tensor) -> Array:
+    """A read-only array. Errors read on from the tensor's name."""
+    if message.dtype not in TYPE_NAMES:
+        raise InvalidRequestError(f"has the unknown dtype {message.dtype}; set one from DataType")
+    name, shape, data = TYPE_NAMES[message.dtype], tuple(message.shape), message.data
+    if len(shape) > _MAX_RANK or min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= 1 << 56:
+        raise InvalidRequestError(f"has the impossible shape {list(shape[: _MAX_RANK + 1])}")
+    if name == "string":
+        return _read_strings(data, shape)
+    dtype = numpy_type(name)
+    if len(data) != (wanted := math.prod(shape) * dtype.itemsize):
+        raise InvalidRequestError(f"has {len(data)} bytes, but {name} of shape {list(shape)} takes {wanted}")
+    return np.frombuffer(data, dtype).reshape(shape)
+
+
+def message_from_spec(spec: TensorSpec) -> pb.TensorSpec:
+    return pb.TensorSpec(
+        name=spec.name,
+        dtype=pb.DataType.Name(TYPE_NUMBERS[spec.dtype]),
+        shape=spec.shape,
+        unknown_rank=spec.shape is None,
+        range=pb.ShapeRange(**vars(spec.range)) if spec.range else None,
+    )
+
+
+def spec_from_message(message: pb.TensorSpec) -> TensorSpec:
+    limits = message.range
+    return TensorSpec(
+        message.name,
+        TYPE_NAMES[message.dtype],
+        None if message.unknown_rank else tuple(message.shape),
+        ShapeRange(tuple(limits.min), tuple(limits.opt), tuple(limits.max)) if limits.max else None,
+    )
+
+
+def _string_bytes(value: object) -> bytes:
+    if not isinstance(value, str | bytes):
+        raise TypeError(f"cannot send an array of {type(value).__name__} objects; give it a numeric type")
+    data = value.encode() if isinstance(value, str) else value
+    return _LENGTH.pack(len(data)) + data
+
+
+def _read_strings(data: bytes, shape: Shape) -> Array:
+    try:
+        return np.array(list(_split_strings(data, math.prod(shape))), dtype=object).reshape(shape)
+    except (struct.error, ValueError):
+        raise InvalidRequestError(
+            f"does not hold the {math.prod(shape)} strings of shape {list(shape)}, "
+            "each a uint32 length and then UTF-8"
+        ) from None
+
+
+def _split_strings(data: bytes, count: int) -> Iterator[str]:
+    end = 0
+    for _ in range(count):
+        start = end + _LENGTH.size
+        end = start + _LENGTH.unpack_from(data, end)[0]
+        yield data[start:end].decode()
+    if end != len(data):
+        raise ValueError("the lengths do not add up")
