@@ -1,0 +1,1 @@
+"""Running engines: one small interface, with TensorRT and ONNX Runtime behind it."""

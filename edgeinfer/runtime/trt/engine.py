@@ -1,0 +1,146 @@
+"""A loaded plan, with one execution context for each of its profiles."""
+
+import contextlib
+import dataclasses
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from edgeinfer.errors import InvalidRequestError, MachineError, ModelError, RequestError, quote
+from edgeinfer.runtime.cuda import CudaError, Gpu
+from edgeinfer.runtime.engine import Run
+from edgeinfer.runtime.trt.context import Context
+from edgeinfer.runtime.trt.library import Library, dtype_name
+from edgeinfer.tensors import DYNAMIC, Array, Interface, ShapeRange, TensorSpec
+
+log = structlog.get_logger()
+
+
+class TensorRtEngine:
+    device = "gpu"
+
+    def __init__(
+        self,
+        library: Library,
+        gpu: Gpu,
+        housekeeping: threading.Lock,
+        plan: Path,
+        declared: Interface | None,
+        cache: Path | None,
+    ) -> None:
+        self._library, self._gpu, self._housekeeping = library, gpu, housekeeping
+        self._contexts: list[Context] = []
+        self._runtime: Any = None
+        self._engine: Any = None
+        self._config: Any = None
+        self._cache: Any = None
+        try:
+            with self._preparing():
+                self._load(plan.read_bytes(), declared, cache.read_bytes() if cache else b"")
+        except BaseException:
+            self.close()
+            raise
+
+    def run(self, inputs: Mapping[str, Array]) -> Run:
+        # Built plans put their fixed profile first, so the first that fits is the fastest.
+        for context in self._contexts:
+            if context.takes(inputs):
+                try:
+                    with self._gpu:
+                        return context.run(inputs)
+                except CudaError as error:
+                    raise RequestError(f"the GPU failed: {error}") from error
+        allowed = " or ".join(
+            ", ".join(f"{quote(name)} {limits}" for name, limits in context.ranges.items())
+            for context in self._contexts
+        )
+        raise InvalidRequestError(f"the inputs fit none of the engine's profiles, which allow {allowed}")
+
+    def warm_up(self) -> list[str]:
+        with self._preparing():
+            for context in self._contexts:
+                context.warm_up()
+        return sorted({context.no_graph_reason for context in self._contexts} - {""})
+
+    def export_cache(self) -> bytes:
+        """The kernels that TensorRT-RTX has compiled so far; nothing on other versions."""
+        with self._gpu:
+            return bytes(self._cache.serialize()) if self._cache else b""
+
+    def close(self) -> None:
+        with self._housekeeping, self._gpu:
+            while self._contexts:
+                try:
+                    self._contexts.pop().close()
+                except CudaError as error:
+                    log.warning("cannot free an engine's GPU memory", cause=str(error))
+            # Each must outlive the one before it.
+            self._config = None
+            self._cache = None
+            self._engine = None
+            self._runtime = None
+
+    @contextlib.contextmanager
+    def _preparing(self) -> Iterator[None]:
+        try:
+            with self._housekeeping, self._gpu:
+                yield
+        except CudaError as error:
+            raise MachineError(f"the GPU failed: {error}") from error
+
+    def _load(self, plan: bytes, declared: Interface | None, cache: bytes) -> None:
+        library = self._library
+        library.take_errors()
+        self._runtime = library.trt.Runtime(library.logger)
+        self._engine = self._runtime.deserialize_cuda_engine(plan)
+        if self._engine is None:
+            raise library.failure(
+                f"TensorRT {library.version} cannot load the plan. A plan works only with the version and "
+                "GPU that built it, so drop the ONNX file instead"
+            )
+        if library.can.rtx:
+            self._use_runtime_cache(cache)
+        specs = _read_interface(self._engine, declared)
+        for profile in range(self._engine.num_optimization_profiles):
+            context = self._engine.create_execution_context(*filter(None, [self._config]))
+            if context is None:
+                raise library.failure("TensorRT cannot prepare the engine to run")
+            self._contexts.append(Context(library, self._engine, context, profile, specs))
+        self.interface = Interface(tuple(map(self._with_range, specs.inputs)), specs.outputs)
+
+    def _use_runtime_cache(self, content: bytes) -> None:
+        self._config = self._engine.create_runtime_config()
+        self._cache = self._config.create_runtime_cache()
+        if content and not self._cache.deserialize(content):
+            log.warning("the runtime cache does not apply", cause=self._library.take_errors())
+        self._config.set_runtime_cache(self._cache)
+
+    def _with_range(self, spec: TensorSpec) -> TensorSpec:
+        """Add the range that spans all profiles."""
+        if DYNAMIC not in (spec.shape or ()):
+            return spec
+        ranges = [context.ranges[spec.name] for context in self._contexts]
+        low = tuple(map(min, zip(*(limits.min for limits in ranges), strict=True)))
+        high = tuple(map(max, zip(*(limits.max for limits in ranges), strict=True)))
+        return dataclasses.replace(spec, range=ShapeRange(low, ranges[0].opt, high))
+
+
+def _read_interface(engine: Any, declared: Interface | None) -> Interface:
+    """The plan's tensors, with the model's own types and order: TensorRT 8 narrows int64, for one."""
+    specs = {}
+    for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
+        dtype = dtype_name(engine.get_tensor_dtype(name))
+        specs[name] = TensorSpec(name, dtype, tuple(engine.get_tensor_shape(name)))
+    if declared is None:
+        inputs = tuple(spec for spec in specs.values() if engine.get_tensor_mode(spec.name).name == "INPUT")
+        return Interface(inputs, tuple(spec for spec in specs.values() if spec not in inputs))
+
+    def as_declared(spec: TensorSpec) -> TensorSpec:
+        if spec.name not in specs:
+            raise ModelError(f"TensorRT left {quote(spec.name)} out of the engine; remove it from the model")
+        return dataclasses.replace(specs[spec.name], dtype=spec.dtype)
+
+    return Interface(tuple(map(as_declared, declared.inputs)), tuple(map(as_declared, declared.outputs)))

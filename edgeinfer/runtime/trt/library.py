@@ -1,0 +1,129 @@
+"""The TensorRT library: finding it, its log and plugins, and how its versions differ."""
+
+import collections
+import ctypes
+import functools
+import importlib
+import importlib.util
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from edgeinfer.errors import MachineError, ModelError, UsageError
+
+log = structlog.get_logger()
+
+_OLDEST = (8, 6)
+_LEVELS = {"INTERNAL_ERROR": "error", "ERROR": "error", "WARNING": "warning"}
+# By name, since the numbers move between versions. trt.nptype lacks most of the later ones.
+_TYPES = {
+    "FLOAT": "float32",
+    "HALF": "float16",
+    "BF16": "bfloat16",
+    "FP8": "float8_e4m3fn",
+    "E8M0": "float8_e8m0fnu",
+    "FP4": "float4_e2m1fn",
+    "INT4": "int4",
+    "INT8": "int8",
+    "UINT8": "uint8",
+    "INT32": "int32",
+    "INT64": "int64",
+    "BOOL": "bool",
+}
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """All that we need to know about one version."""
+
+    rtx: bool  # builds without a GPU, and compiles its kernels when a context is made
+    explicit_batch: bool  # the network flag is needed
+    strong_types: bool
+    progress: bool
+
+    @classmethod
+    def of(cls, trt: Any) -> "Capabilities":
+        rtx = trt.__name__ == "tensorrt_rtx"
+        return cls(
+            rtx=rtx,
+            explicit_batch=not rtx and _release(trt) < (10, 0),
+            strong_types=hasattr(trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED"),
+            progress=hasattr(trt, "IProgressMonitor"),
+        )
+
+
+class Library:
+    """Get it from `open_library`: TensorRT keeps the first logger that it is given for good."""
+
+    def __init__(self, trt: Any) -> None:
+        self.trt = trt
+        self.can = Capabilities.of(trt)
+        self.version = f"rtx-{trt.__version__}" if self.can.rtx else trt.__version__
+        self.warnings: collections.deque[str] = collections.deque(maxlen=200)
+        self._errors: collections.deque[str] = collections.deque(maxlen=20)
+        self.logger = self._make_logger()
+        trt.init_libnvinfer_plugins(self.logger, "")
+
+    def load_plugins(self, paths: Sequence[Path]) -> None:
+        for path in paths:
+            try:
+                plugin = ctypes.CDLL(str(path), os.RTLD_GLOBAL)
+            except OSError as error:
+                raise UsageError(f"cannot load the plugin library {error}; mend `plugins`") from error
+            # Most libraries register themselves as they load. The others wait to be asked.
+            if hasattr(plugin, "getCreators") or hasattr(plugin, "getPluginCreators"):
+                self.trt.get_plugin_registry().load_library(str(path))
+            log.info("plugin library loaded", path=str(path))
+
+    def take_errors(self) -> str:
+        """The errors logged since the last call. TensorRT's calls return only None or False."""
+        said, self._errors = self._errors, collections.deque(maxlen=20)
+        return " | ".join(dict.fromkeys(said))[:1000] or "TensorRT gave no cause"
+
+    def failure(self, what: str) -> MachineError | ModelError:
+        cause = self.take_errors()
+        out_of_memory = "outofmemory" in cause.lower().replace(" ", "")
+        return (MachineError if out_of_memory else ModelError)(f"{what}: {cause}")
+
+    def _make_logger(self) -> Any:
+        def forward(_: object, severity: Any, message: str) -> None:
+            level = _LEVELS.get(severity.name, "debug")
+            if level != "debug":
+                (self._errors if level == "error" else self.warnings).append(" ".join(message.split()))
+            getattr(log, level)("tensorrt", message=message)
+
+        return implement(self.trt.ILogger, log=forward)
+
+
+def implement(interface: Any, **methods: Any) -> Any:
+    """An instance of one of TensorRT's callback classes, which exist only once it is imported."""
+    return type(f"Our{interface.__name__}", (interface,), methods)()
+
+
+def dtype_name(dtype: Any) -> str:
+    return _TYPES[dtype.name]
+
+
+@functools.cache
+def open_library() -> Library:
+    name = next(filter(importlib.util.find_spec, ["tensorrt", "tensorrt_rtx"]), None)
+    if name is None:
+        raise MachineError(
+            "TensorRT is not installed; on a Jetson make the environment with --system-site-packages, "
+            "and on a PC install the extra `tensorrt` or `tensorrt-rtx`"
+        )
+    try:
+        trt = importlib.import_module(name)
+    except (ImportError, OSError) as error:
+        raise MachineError(f"{name} is installed, but does not load: {error}") from error
+    if name == "tensorrt" and _release(trt) < _OLDEST:
+        raise MachineError(f"TensorRT {trt.__version__} is too old; 8.6 (JetPack 6) or later is needed")
+    return Library(trt)
+
+
+def _release(trt: Any) -> tuple[int, ...]:
+    return tuple(int(part) for part in trt.__version__.split(".")[:2])

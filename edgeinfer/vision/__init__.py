@@ -1,0 +1,1 @@
+"""Pictures in and answers out: decoding, preprocessing and labels."""

@@ -1,0 +1,65 @@
+"""Class names, and the best-scoring classes of an output."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from edgeinfer.errors import ModelError, quote
+from edgeinfer.settings.parsing import read_text
+from edgeinfer.tensors import DYNAMIC, Array, Interface, Shape
+
+
+@dataclass(frozen=True)
+class Class:
+    index: int
+    label: str | None
+    score: float
+
+
+def read_labels(path: Path, name: str) -> tuple[str, ...]:
+    """One label a line. `name` is what the user calls the file."""
+    try:
+        labels = tuple(line.strip() for line in read_text(path).rstrip().split("\n"))
+    except ValueError as error:
+        raise ModelError(f"{name}: {error}") from None
+    if labels == ("",):
+        raise ModelError(f"{name}: it is empty; write one label a line")
+    if "" in labels:
+        raise ModelError(
+            f"{name}: line {labels.index('') + 1} is blank, which would shift the classes after it; "
+            "remove it or give it a name"
+        )
+    return labels
+
+
+def class_count(shape: Shape | None) -> int | None:
+    """The classes in an output of shape [classes], [batch, classes] or [batch, classes, 1, 1]."""
+    if not shape or any(size != 1 for size in shape[2:]):
+        return None
+    count = shape[min(1, len(shape) - 1)]
+    return count if count > 1 else None
+
+
+def check_labels(labels: Sequence[str], name: str, interface: Interface) -> None:
+    """Refuse labels that cannot be a plain classifier's. With other models there is no telling."""
+    output, *others = interface.outputs
+    count = class_count(output.shape)
+    # Rows that vary although the inputs do not are detections, not a batch.
+    fixed_inputs = all(DYNAMIC not in (spec.shape or ()) for spec in interface.inputs)
+    if others or not count or (fixed_inputs and DYNAMIC in (output.shape or ())):
+        return
+    if count != len(labels):
+        raise ModelError(
+            f"{name}: it has {len(labels)} labels, but output {quote(output.name)} scores {count} classes; "
+            "write one label a line, in the model's order"
+        )
+
+
+def top_classes(scores: Array, count: int, labels: Sequence[str]) -> list[Class]:
+    """The best of one row of scores. Labels are used only if there is one for each score."""
+    row = scores.reshape(-1).astype(np.float64)
+    named = len(labels) == row.size
+    best = np.argsort(-row, kind="stable")[:count].tolist()
+    return [Class(index, labels[index] if named else None, float(row[index])) for index in best]

@@ -1,0 +1,141 @@
+"""From a picture to the tensor that an input takes."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from edgeinfer.errors import InvalidRequestError, ModelError, quote
+from edgeinfer.settings.model import ImageSettings
+from edgeinfer.tensors import DYNAMIC, Array, TensorSpec, format_shape, is_float, numpy_type
+from edgeinfer.vision.hints import Hints
+from edgeinfer.vision.images import EncodedImage, decode
+from edgeinfer.vision.resize import Size, fit
+
+_MAX_MEAN_PIXELS = 1 << 26
+
+
+class NotAnImageInputError(Exception):
+    """An input has no room for a picture, or not for one as the settings describe it."""
+
+
+class Preprocessor:
+    """Computes ((pixel - mean_image) * scale - mean) / std for one input."""
+
+    def __init__(
+        self, spec: TensorSpec, settings: ImageSettings, hints: Hints, mean_image: Array | None
+    ) -> None:
+        self._spec, self._settings = spec, settings
+        self._resize = settings.resize or hints.resize or "stretch"
+        self._axes = _axes(spec, settings)
+        sizes = dict(zip(self._axes, spec.shape or (DYNAMIC,) * 4, strict=True))
+        self._channels = 3 if sizes.get("c") == DYNAMIC else sizes.get("c", 1)
+        self._size = self._choose_size(sizes, hints)
+
+        scale = settings.scale if settings.scale is not None else 1 / 255 if is_float(spec.dtype) else 1
+        mean, std = self._per_channel("mean", settings.mean), self._per_channel("std", settings.std)
+        self._gain = (scale / std).astype(np.float32)
+        self._offset: Array = (-mean / std).astype(np.float32)
+        if mean_image is not None:
+            self._offset = self._offset - self._channels_first(mean_image) * self._gain
+
+    def __call__(self, picture: Image.Image) -> Array:
+        settings, mode = self._settings, "L" if self._channels == 1 else "RGB"
+        if self._size:
+            picture = fit(picture, self._size, self._resize, settings.crop_fraction, settings.interpolation)
+        pixels = np.atleast_3d(np.asarray(picture if picture.mode == mode else picture.convert(mode)))
+        planes = pixels.transpose(2, 0, 1)[:: -1 if settings.color == "bgr" else 1]
+        values = planes.astype(np.float32, order="C")
+        values *= self._gain
+        values += self._offset
+        return self._as_input(values)
+
+    def _as_input(self, values: Array) -> Array:
+        dtype = numpy_type(self._spec.dtype)
+        if dtype.kind in "iu":
+            values = np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if self._axes.endswith("c"):
+            values = values.transpose(1, 2, 0)
+        if "c" not in self._axes:
+            values = values[0]
+        return np.ascontiguousarray(values[None] if "n" in self._axes else values, dtype)
+
+    def _choose_size(self, sizes: dict[str, int], hints: Hints) -> Size | None:
+        """None leaves each picture at its own size."""
+        spec, settings = self._spec, self._settings
+        if settings.width and settings.height:
+            sizes = sizes | {"n": 1, "c": self._channels, "h": settings.height, "w": settings.width}
+            shape = tuple(sizes[axis] for axis in self._axes)
+            if not spec.fits(shape) or (spec.range and shape not in spec.range):
+                raise NotAnImageInputError(
+                    f"image.width and image.height make shape {list(shape)}, but input {quote(spec.name)} "
+                    f"takes {spec.range or format_shape(spec.shape)}; change or remove them"
+                )
+        elif spec.range:
+            sizes = dict(zip(self._axes, spec.range.opt, strict=True))
+        elif DYNAMIC in (sizes["h"], sizes["w"]):
+            return hints.height_width[::-1] if hints.height_width else None
+        return sizes["w"], sizes["h"]
+
+    def _per_channel(self, name: str, values: Sequence[float]) -> Array:
+        if len(values) not in (1, self._channels):
+            raise NotAnImageInputError(
+                f"image.{name} has {len(values)} values, but input {quote(self._spec.name)} has "
+                f"{self._channels} channel(s); give one value, or one for each channel"
+            )
+        return np.array(values).reshape(-1, 1, 1)
+
+    def _channels_first(self, mean_image: Array) -> Array:
+        if self._size is None:
+            raise NotAnImageInputError(
+                "image.mean_image needs a fixed size; set image.width and image.height"
+            )
+        (width, height), channels = self._size, self._channels
+        mean = mean_image.astype(np.float32)
+        if mean.shape[-3:] == (height, width, channels) and mean.size == height * width * channels:
+            return mean.reshape(height, width, channels).transpose(2, 0, 1)
+        if mean.shape[-2:] == (height, width) and mean.size // (height * width) in (1, channels):
+            return mean.reshape(-1, height, width)
+        raise NotAnImageInputError(
+            f"image.mean_image has shape {list(mean.shape)}, but input {quote(self._spec.name)} needs "
+            f"{[channels, height, width]} or {[height, width, channels]}"
+        )
+
+
+def _axes(spec: TensorSpec, settings: ImageSettings) -> str:
+    """What each dimension means, such as "nchw"."""
+    shape = spec.shape or ()
+    if spec.dtype in ("string", "bool"):
+        raise NotAnImageInputError(f"its type is {spec.dtype}")
+    if spec.shape is None:
+        return settings.layout or "nchw"
+    layouts = [settings.layout] if settings.layout else ["nchw", "nhwc"]
+    choices = {4: layouts, 3: [*(layout[1:] for layout in layouts), "nhw"], 2: ["hw"]}.get(len(shape), [])
+    # A fixed number of channels is better evidence than a dynamic one.
+    for channels in ((1, 3), (DYNAMIC,)):
+        for axes in choices:
+            sizes = dict(zip(axes, shape, strict=True))
+            # Two dimensions are far more often a batch of vectors than one grey picture.
+            flat = axes == "hw" and min(shape) <= 1
+            if sizes.get("c", 1) in channels and sizes.get("n", 1) in (1, DYNAMIC) and not flat:
+                return axes
+    raise NotAnImageInputError(
+        f"its shape {format_shape(shape)} is not one picture of 1 or 3 channels in {' or '.join(layouts)}"
+    )
+
+
+def read_mean_image(path: Path, name: str, color: str) -> Array:
+    """An .npy file as it is, or a picture in the model's order of colours."""
+    data = path.read_bytes()
+    try:
+        if data.startswith(b"\x93NUMPY"):
+            mean: Array = np.load(io.BytesIO(data), allow_pickle=False).astype(np.float32)
+            return mean
+        pixels = np.asarray(decode(EncodedImage(data), _MAX_MEAN_PIXELS))
+    except (ValueError, TypeError, EOFError) as error:
+        raise ModelError(f"{name}: it is not an array of numbers: {error}") from None
+    except InvalidRequestError as error:
+        raise ModelError(f"{name}: it {error}, or to .npy") from None
+    return pixels[..., ::-1] if color == "bgr" and pixels.ndim == 3 else pixels
