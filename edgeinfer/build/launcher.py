@@ -1,0 +1,105 @@
+"""Runs a build in a fresh process, so that a crash, a hang or a leak costs only that build."""
+
+import collections
+import json
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from edgeinfer.build.records import Job, Manifest, Report
+from edgeinfer.errors import CancelledError, MachineError, ModelError
+
+log = structlog.get_logger()
+
+_POLL_SECONDS = 0.05
+
+
+def run_build(job: Job, timeout: float, cancelled: threading.Event, report: Report) -> Manifest:
+    """Raises ModelError, MachineError or CancelledError. The process is gone by then."""
+    printed: collections.deque[str] = collections.deque(maxlen=3)
+    with _start(job) as child:
+        try:
+            for message in _messages(child, timeout, cancelled, printed):
+                if "progress" in message:
+                    report(*message["progress"])
+                elif "log" in message:
+                    getattr(log, message["log"].pop("level"))(**message["log"])
+                elif "manifest" in message:
+                    return Manifest.model_validate(message["manifest"])
+                else:
+                    raise (MachineError if message["retry"] else ModelError)(message["error"])
+        finally:
+            child.kill()
+    last_words = f"; it last printed: {' | '.join(printed)[:500]}" if printed else ""
+    raise MachineError(f"the builder {_ending(child.returncode)}{last_words}")
+
+
+def _start(job: Job) -> subprocess.Popen[bytes]:
+    # The child sees the modules that we see, and nothing from the folder that we were started in.
+    search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+    environment = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
+    arguments = [str(os.getpid()), str(log.get_effective_level())]
+    child = subprocess.Popen(
+        [sys.executable, "-m", "edgeinfer.build.child", *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        bufsize=0,
+        cwd=job.output.parent,
+        env=environment | {"PYTHONPATH": search_path},
+        start_new_session=True,  # Ctrl-C is for the daemon, which then ends the build itself
+    )
+    assert child.stdin
+    with child.stdin:
+        child.stdin.write(job.model_dump_json().encode())
+    return child
+
+
+def _messages(
+    child: subprocess.Popen[bytes],
+    timeout: float,
+    cancelled: threading.Event,
+    printed: collections.deque[str],
+) -> Iterator[dict[str, Any]]:
+    """Until the child has ended. What it prints goes to the log, and into `printed`."""
+    assert child.stdout
+    assert child.stderr
+    deadline = time.monotonic() + timeout
+    with selectors.DefaultSelector() as selector:
+        for pipe in (child.stdout, child.stderr):
+            selector.register(pipe, selectors.EVENT_READ, bytearray())
+        while (ready := selector.select(_POLL_SECONDS)) or child.poll() is None:
+            if cancelled.is_set():
+                raise CancelledError("the build is no longer wanted")
+            if time.monotonic() > deadline:
+                raise MachineError(
+                    f"the build took more than {timeout:g} s and was stopped; raise `build_timeout_seconds` "
+                    "if it needs longer"
+                )
+            for key, _ in ready:
+                if not (chunk := os.read(key.fd, 1 << 16)):
+                    selector.unregister(key.fileobj)
+                *lines, key.data[:] = (key.data + chunk).split(b"\n")
+                for line in filter(None, lines):
+                    if key.fileobj is child.stdout:
+                        yield json.loads(line)
+                    else:
+                        printed.append(line.decode(errors="replace"))
+                        log.debug("the builder printed", text=printed[-1])
+
+
+def _ending(status: int) -> str:
+    if status == -signal.SIGKILL:
+        return "was killed, most likely for lack of memory; free some, or add swap"
+    if status < 0:
+        return f"crashed ({signal.strsignal(-status)})"
+    return f"ended with status {status} and no result"

@@ -1,0 +1,110 @@
+"""Ranges for dynamic inputs, from the settings, the exporter's metadata and the batch size."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+
+from edgeinfer.errors import ModelError, quote, quote_all
+from edgeinfer.settings.model import BuildSettings
+from edgeinfer.tensors import DYNAMIC, ShapeRange, TensorSpec, format_shape
+from edgeinfer.vision.hints import Hints
+
+Profile = dict[str, ShapeRange]
+_Span = tuple[int, int, int]  # min, opt and max of one dimension
+
+_DEFAULT_MAX_BATCH = 8
+
+
+class Ranges:
+    """`shape_tensors` are the inputs whose values decide shapes. Their ranges limit those values."""
+
+    def __init__(
+        self,
+        inputs: Sequence[TensorSpec],
+        axis_names: Mapping[str, Sequence[str]],
+        settings: BuildSettings,
+        hints: Hints,
+        shape_tensors: Collection[str] = (),
+    ) -> None:
+        self._inputs = {spec.name: spec for spec in inputs}
+        self._axis_names, self._hints, self._shape_tensors = axis_names, hints, shape_tensors
+        self._batch: _Span = (1, 1, settings.max_batch_size or _DEFAULT_MAX_BATCH)
+        self._given = {name: ShapeRange(s.min, s.opt, s.max) for name, s in settings.shapes.items()}
+        self._by_axis_name: dict[str, _Span] = {}
+        for name, limits in self._given.items():
+            self._check(name, limits)
+            if name not in shape_tensors:
+                spans = zip(limits.min, limits.opt, limits.max, strict=True)
+                self._by_axis_name |= {a: span for a, span in zip(axis_names[name], spans, strict=False) if a}
+
+    def of(self, spec: TensorSpec) -> ShapeRange | None:
+        """None if nothing says how large some dimension may be."""
+        if spec.name in self._given:
+            return self._given[spec.name]
+        if spec.shape is None or spec.name in self._shape_tensors:
+            return None
+        spans = [self._span(spec, axis, size) for axis, size in enumerate(spec.shape)]
+        return ShapeRange(*zip(*filter(None, spans), strict=True)) if spans and all(spans) else None
+
+    def profiles(self) -> list[Profile]:
+        """TensorRT's optimization profiles. With a dynamic batch, the first is fixed at batch 1."""
+        wide = {}
+        for name, spec in self._inputs.items():
+            if name in self._shape_tensors or DYNAMIC in (spec.shape or ()):
+                if (limits := self.of(spec)) is None:
+                    raise ModelError(self._ask_for_range(spec))
+                wide[name] = limits
+        axes = {name: self._batch_axis(self._inputs[name]) for name in wide}
+        batches = [(wide[name].min[a], wide[name].max[a]) for name, a in axes.items() if a is not None]
+        if not batches or not all(low <= 1 < high for low, high in batches):
+            return [wide] if wide else []
+        single = {}
+        for name, limits in wide.items():
+            shape = tuple(1 if axis == axes[name] else size for axis, size in enumerate(limits.opt))
+            single[name] = ShapeRange(shape, shape, shape)
+        return [single, wide]
+
+    def _span(self, spec: TensorSpec, axis: int, size: int) -> _Span | None:
+        if size != DYNAMIC:
+            return size, size, size
+        if span := self._by_axis_name.get(self._axis_names[spec.name][axis]):
+            return span
+        if axis == self._batch_axis(spec):
+            return self._batch
+        usual, stride = self._hints.height_width, self._hints.stride
+        if usual and stride and axis >= 2 and len(spec.shape or ()) == 4:
+            # Its clients letterbox to any multiple of the stride, on either side.
+            return min(stride, *usual), usual[axis - 2], max(usual)
+        return None
+
+    def _batch_axis(self, spec: TensorSpec) -> int | None:
+        """The dynamic dimension that is called a batch, or else the first if it is dynamic."""
+        dynamic = [axis for axis, size in enumerate(spec.shape or ()) if size == DYNAMIC]
+        named = [axis for axis in dynamic if "batch" in self._axis_names[spec.name][axis].lower()]
+        return named[0] if named else 0 if 0 in dynamic else None
+
+    def _check(self, name: str, limits: ShapeRange) -> None:
+        if name not in self._inputs:
+            raise ModelError(
+                f"its settings give `shapes` for {quote(name)}, but its inputs are {quote_all(self._inputs)}"
+            )
+        spec = self._inputs[name]
+        if name not in self._shape_tensors and not (spec.fits(limits.min) and spec.fits(limits.max)):
+            raise ModelError(
+                f"its settings give input {quote(name)} the shapes {limits}, which do not fit its shape "
+                f"{format_shape(spec.shape)}; only a dynamic dimension (?) may differ"
+            )
+
+    def _ask_for_range(self, spec: TensorSpec) -> str:
+        if spec.name in self._shape_tensors:
+            problem, corners = "decides shapes by its values, which need a range", ["[...]"] * 3
+        else:
+            problem = f"has the dynamic shape {format_shape(spec.shape)}, which needs a range"
+            example = (32, 256, 512)
+            spans = [self._span(spec, axis, size) or example for axis, size in enumerate(spec.shape or ())]
+            corners = [str(list(corner)) for corner in zip(*spans, strict=True)]
+        key = spec.name if spec.name.isidentifier() and spec.name.isascii() else json.dumps(spec.name)
+        low, usual, high = corners
+        return (
+            f"input {quote(spec.name)} {problem}; add a line like this, with your own sizes, to the top of "
+            f"the model's .toml file: shapes.{key} = {{ min = {low}, opt = {usual}, max = {high} }}"
+        )

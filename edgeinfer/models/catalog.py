@@ -1,0 +1,84 @@
+"""Where the model path and the frame path meet: each model's status and live version."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from edgeinfer.errors import ModelNotFoundError, UnavailableError, quote, quote_all
+from edgeinfer.models.version import ServedBy, Version
+
+State = Literal["ready", "building", "failed", "removed"]
+
+
+@dataclass(frozen=True)
+class Progress:
+    phase: str
+    fraction: float
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    state: State
+    served_by: ServedBy | None = None
+    reason: str = ""
+    progress: Progress | None = None
+    notes: tuple[str, ...] = ()
+
+
+Listener = Callable[[Status], None]
+
+
+class Catalog:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._models: dict[str, tuple[Status, Version | None]] = {}
+        self._listeners: list[Listener] = []
+
+    def publish(self, status: Status, version: Version | None) -> None:
+        """The swap: from here on, requests lease `version`."""
+        with self._lock:
+            before, _ = self._models.get(status.name, (None, None))
+            self._models[status.name] = (status, version)
+            if status.state == "removed":
+                del self._models[status.name]
+            if status != before:
+                for listener in self._listeners:
+                    listener(status)
+
+    def statuses(self) -> list[Status]:
+        with self._lock:
+            return [status for _, (status, _) in sorted(self._models.items())]
+
+    @contextlib.contextmanager
+    def lease(self, name: str) -> Iterator[Version]:
+        """The live version, which stays loaded until the block ends."""
+        with self._lock:
+            if name not in self._models:
+                raise ModelNotFoundError(
+                    f"there is no model {quote(name)}; the models are: {quote_all(sorted(self._models))}"
+                )
+            status, version = self._models[name]
+            if version is None:
+                state = "is still building" if status.state == "building" else "has failed"
+                raise UnavailableError(f"model {quote(name)} {state}: {status.reason}")
+            version.lease()
+        try:
+            yield version
+        finally:
+            version.release()
+
+    @contextlib.contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        """Tell `listener` each model's status, then each change. It runs under the lock, so must be quick."""
+        with self._lock:
+            self._listeners.append(listener)
+            for _, (status, _) in sorted(self._models.items()):
+                listener(status)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._listeners.remove(listener)

@@ -1,0 +1,118 @@
+"""Scans the model folder, and keeps a supervisor for each model in it."""
+
+import threading
+import time
+
+import structlog
+
+from edgeinfer.models.catalog import Catalog
+from edgeinfer.models.installer import Installer
+from edgeinfer.models.scan import Finding, Scanner
+from edgeinfer.models.store import Store
+from edgeinfer.models.supervisor import Supervisor
+from edgeinfer.models.watch import Watcher
+from edgeinfer.models.workshop import Workshop
+from edgeinfer.runtime.engine import Backend
+from edgeinfer.settings.daemon import DaemonSettings
+
+log = structlog.get_logger()
+
+_SHORTEST_PAUSE = 0.05  # a long copy sends events without end
+_SETTLING_PAUSE = 0.1
+_NO_FOLDER_PAUSE = 1.0
+
+
+class Manager:
+    def __init__(self, settings: DaemonSettings, store: Store, backend: Backend, catalog: Catalog) -> None:
+        self._settings, self._store, self._backend, self._catalog = settings, store, backend, catalog
+        self._workshop = Workshop(backend.platform, settings)
+        self._scanner = Scanner(settings.models, settings.settle_seconds)
+        self._wake = threading.Event()
+        self._stopping = threading.Event()
+        self._watcher = Watcher(settings.models, self._wake.set)
+        self._supervisors: dict[str, Supervisor] = {}
+        self._missing_since: dict[str, float] = {}
+        self._folder_problem = ""
+        self._thread = threading.Thread(target=self._work, name="scanner", daemon=True)
+
+    def start(self) -> None:
+        """Returns once the stored versions serve, and the models in the folder are known by name."""
+        for name in self._store.names():
+            if self._store.shelf(name).read_index().live_drop:
+                self._supervisor(name)
+        self._reconcile()
+        self._wake.set()
+        self._thread.start()
+
+    def close(self) -> None:
+        """End scanning and building, and unload every model. The store keeps them live."""
+        self._stopping.set()
+        self._wake.set()
+        if self._thread.is_alive():
+            self._thread.join()
+        self._watcher.close()
+        for supervisor in self._supervisors.values():
+            supervisor.close()
+
+    def _work(self) -> None:
+        pause = 0.0
+        while True:
+            self._wake.wait(pause)
+            if self._stopping.wait(_SHORTEST_PAUSE):
+                return
+            self._wake.clear()
+            try:
+                pause = self._reconcile()
+            except Exception:  # nothing in the folder may end the watching
+                log.exception("the scan failed")
+                pause = self._settings.scan_seconds
+
+    def _reconcile(self) -> float:
+        """Scan once. Returns how long the next scan can wait."""
+        if self._settings.file_events:
+            self._watcher.refresh()
+        findings = self._scan()
+        if findings is None:
+            self._missing_since.clear()
+            return min(_NO_FOLDER_PAUSE, self._settings.scan_seconds)
+        pauses = [self._settings.scan_seconds]
+        for name, finding in findings.items():
+            self._missing_since.pop(name, None)
+            self._supervisor(name).want(finding)
+            if finding.wanted is None:
+                pauses.append(_SETTLING_PAUSE)
+        for name in self._supervisors.keys() - findings.keys():
+            pauses.append(self._handle_missing(name))
+        return min(pauses)
+
+    def _scan(self) -> dict[str, Finding] | None:
+        try:
+            findings = self._scanner.scan()
+        except OSError as error:
+            if self._folder_problem != str(error):
+                log.warning("cannot read the model folder, so nothing changes", cause=str(error))
+            self._folder_problem = str(error)
+            return None
+        self._folder_problem = ""
+        return findings
+
+    def _handle_missing(self, name: str) -> float:
+        """Returns how long until the model should be looked at again."""
+        supervisor, now = self._supervisors[name], time.monotonic()
+        grace_left = self._missing_since.setdefault(name, now) + self._settings.removal_grace_seconds - now
+        if supervisor.has_version and grace_left > 0:
+            supervisor.want(None)
+            return grace_left
+        del self._supervisors[name], self._missing_since[name]
+        try:
+            supervisor.remove()
+        except OSError as error:
+            log.warning("cannot record the removal in the state folder", model=name, cause=str(error))
+        return self._settings.scan_seconds
+
+    def _supervisor(self, name: str) -> Supervisor:
+        if name not in self._supervisors:
+            installer = Installer(self._store.shelf(name), self._workshop, self._backend)
+            self._supervisors[name] = Supervisor(name, installer, self._catalog)
+            self._supervisors[name].start()
+        return self._supervisors[name]

@@ -1,0 +1,155 @@
+"""Reads the model folder into the whole wanted state, so that a repeated or missed scan does no harm."""
+
+import os
+import stat
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from edgeinfer.build.formats import advice, is_plan
+from edgeinfer.errors import ModelError, printable, quote
+from edgeinfer.files import digest_file
+from edgeinfer.models.drop import Drop, Refusal, Wanted
+from edgeinfer.models.layouts import Location, find_models
+from edgeinfer.models.weights import weight_files
+from edgeinfer.settings.model import read_model_settings
+
+T = TypeVar("T")
+_Stamp = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    wanted: Wanted | None  # None while the files are still changing
+    notes: tuple[str, ...] = ()
+
+
+class _UnsettledError(Exception):
+    pass
+
+
+def _stamp(path: Path) -> _Stamp:
+    """Changes with the content. The change time catches tools that keep the size and the date."""
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(0, "it is not a plain file", str(path))
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class Scanner:
+    """Remembers what it has read, so that a scan of unchanged files costs only their `stat`."""
+
+    def __init__(
+        self, root: Path, settle_seconds: float, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._root, self._settle_seconds, self._clock = root, settle_seconds, clock
+        self._memory: dict[tuple[object, ...], Any] = {}
+        self._older: dict[tuple[object, ...], Any] = {}
+
+    def scan(self) -> dict[str, Finding]:
+        """Raises OSError only if the folder itself cannot be read."""
+        claims = find_models(self._root)
+        self._older, self._memory = self._memory, {}
+        findings = {}
+        for name, claim in claims.items():
+            drops = [self.examine(location) for location in claim.versions]
+            winner = self._name(claim.versions[0].file)
+            notes = (f"{self._name(file)} is ignored, as {winner} has its name" for file in claim.passed_over)
+            findings[name] = Finding(tuple(filter(None, drops)) if all(drops) else None, tuple(notes))
+        return findings
+
+    def examine(self, location: Location) -> Drop | Refusal | None:
+        """None until all of the model's files have been left alone for the settle time."""
+        stamps: dict[Path, _Stamp] = {}
+        try:
+            try:
+                return self._read(location, stamps)
+            except OSError as error:
+                reason = (
+                    f"{self._name(Path(error.filename or location.file))}: cannot read it: {error.strerror}"
+                )
+            except ModelError as error:
+                reason = str(error)
+            self._wait_for(stamps)
+        except _UnsettledError:
+            return None
+        return Refusal(reason, location.number)
+
+    def _read(self, location: Location, stamps: dict[Path, _Stamp]) -> Drop:
+        """Fills in `stamps` as it goes, so that a refusal too waits for the files to settle."""
+        file, model = location.file, self._name(location.file)
+        if location.problem:
+            raise ModelError(f"{model}: {location.problem}")
+        if not str(file.relative_to(self._root)).isprintable():
+            raise ModelError(f"{model}: its name has characters that cannot be shown; rename it")
+        stamps[file] = _stamp(file)
+        origins = {model: file}
+        if problem := self._recall(advice, file, stamps[file]):
+            raise ModelError(f"{model}: {problem}")
+
+        def add(owner: Path, reference: str, within: Path) -> str:
+            name, path = self._follow(owner, reference, within)
+            origins[name], stamps[path] = path, _stamp(path)
+            return name
+
+        references = [] if is_plan(file) else self._recall(weight_files, file, stamps[file])
+        weights = tuple(add(file, reference, file.parent) for reference in references)
+        if settings := location.companion(self._root, ".toml"):
+            origins[self._name(settings)], stamps[settings] = settings, _stamp(settings)
+            for reference in self._recall(self._files_in_settings, settings, stamps[settings]):
+                add(settings, reference, self._root)
+
+        self._wait_for(stamps)
+        files = {name: self._recall(digest_file, path, stamps[path]) for name, path in origins.items()}
+        if any(_stamp(path) != stamp for path, stamp in stamps.items()):
+            raise _UnsettledError
+        return Drop(
+            model=model,
+            weights=weights,
+            settings=self._name(settings) if settings else None,
+            files=files,
+            number=location.number,
+            origins=origins,
+        )
+
+    def _follow(self, owner: Path, reference: str, within: Path) -> tuple[str, Path]:
+        """The name and the path of a file that `owner` names, which must not lead outside `within`.
+
+        If `owner` is a link, its files may also lie beside its target.
+        """
+        subject = f"{self._name(owner)}: the file {quote(reference)} that it names"
+        outside = ModelError(f"{subject} is outside the model's folder; put it beside the model")
+        place = Path(os.path.normpath(owner.parent / reference))
+        if not reference.isprintable() or Path(reference).is_absolute() or not place.is_relative_to(within):
+            raise outside
+        home = owner.resolve().parent
+        path = next((each for each in (place, home / reference) if each.exists()), None)
+        if path is None:
+            raise ModelError(f"{subject} is missing; the model will load once that is copied in")
+        if not any(path.resolve().is_relative_to(folder) for folder in (self._root.resolve(), home)):
+            raise outside
+        return self._name(place), path
+
+    def _wait_for(self, stamps: dict[Path, _Stamp]) -> None:
+        first_seen = self._remember(tuple(stamps.items()), self._clock)
+        if stamps and self._clock() - first_seen < self._settle_seconds:
+            raise _UnsettledError
+
+    def _recall(self, read: Callable[[Path], T], path: Path, stamp: _Stamp) -> T:
+        return self._remember((read, path, stamp), lambda: read(path))
+
+    def _remember(self, key: tuple[object, ...], compute: Callable[[], T]) -> T:
+        """What one scan does not ask for is forgotten by the next."""
+        if key not in self._memory:
+            self._memory[key] = self._older[key] if key in self._older else compute()
+        value: T = self._memory[key]
+        return value
+
+    def _files_in_settings(self, path: Path) -> list[str]:
+        return read_model_settings(path, self._name(path)).files
+
+    def _name(self, path: Path) -> str:
+        """What the user calls a file."""
+        return printable(str(path.relative_to(self._root) if path.is_relative_to(self._root) else path))
