@@ -1,0 +1,40 @@
+"""The `edgeinfer` command. Each module is one command, and imports what is heavy only when it runs."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from edgeinfer import __version__
+from edgeinfer.cli import build, demo, infer, serve, status
+from edgeinfer.cli.output import print_error
+from edgeinfer.errors import EdgeinferError, UsageError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (serve.serve, status.status, infer.infer, build.build, demo.demo):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"edgeinfer {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """An inference server for NVIDIA Jetson: drop in an ONNX model, stream frames over gRPC."""
+
+
+def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC's core would print what we report ourselves
+    try:
+        app(prog_name="edgeinfer")
+    except (EdgeinferError, OSError) as error:
+        print_error(str(error))
+        sys.exit(2 if isinstance(error, UsageError) else 1)

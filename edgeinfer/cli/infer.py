@@ -1,0 +1,66 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgeinfer.cli import options
+from edgeinfer.cli.output import print_error, print_json
+from edgeinfer.errors import InvalidRequestError, OverloadedError
+from edgeinfer.wire.address import DEFAULT_ADDRESS
+
+_DEFAULT_TOP = 5
+
+
+def infer(
+    model: str,
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="FILE...",
+            help="Pictures, .npy, .npz, numbers in .txt, .csv, .tsv or .json, or else raw bytes. "
+            "Each is one request; for several inputs write INPUT=FILE.",
+        ),
+    ],
+    address: options.Address = DEFAULT_ADDRESS,
+    top: Annotated[
+        int | None,
+        typer.Option(
+            metavar="K", min=0, help="Show the K best classes, or with 0 the tensors. With labels, 5."
+        ),
+    ] = None,
+    save: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", file_okay=False, help="Write each request's outputs as .npz."),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run files through a model, and print the best classes or the tensors."""
+    from edgeinfer.cli.answers import Answer
+    from edgeinfer.cli.inputs import group_arguments, read_frame
+    from edgeinfer.client import Client
+
+    records = []
+    failed = False
+    with Client(address) as client:
+        metadata = client.metadata(model)
+        count = top if top is not None else _DEFAULT_TOP if metadata.labels else 0
+        for number, group in enumerate(group_arguments(files, metadata.inputs)):
+            name = " ".join(str(path) for _, path in group)
+            try:
+                result = client.infer(model, read_frame(group, metadata.inputs), id=str(number))
+            except (InvalidRequestError, OverloadedError) as error:
+                failed = True
+                records.append({"file": name, "error": str(error)})
+                print_error(f"{name}: {error}")
+                continue
+            answer = Answer(name, result, count, metadata.labels)
+            if save:
+                answer.save(save / f"{number}-{group[0][1].stem}.npz")
+            if as_json:
+                records.append(answer.as_json())
+            else:
+                answer.show()
+    if as_json:
+        print_json({"results": records})
+    if failed:
+        raise typer.Exit(1)

@@ -1,0 +1,47 @@
+"""Printing. Names and labels come from users' files, so they are never read as markup or escape codes."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from edgeinfer.errors import printable
+
+if TYPE_CHECKING:
+    from edgeinfer.client import Result
+    from edgeinfer.vision.labels import Class
+
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+error_console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+_BAR_WIDTH = 24
+
+
+def print_json(content: Any) -> None:
+    print(json.dumps(content, indent=2, allow_nan=False))
+
+
+def print_error(message: str) -> None:
+    error_console.print(Text.assemble(("error: ", "bold red"), printable(message)))
+
+
+def describe_origin(result: "Result") -> str:
+    return f"version {result.version}, {result.backend} on {result.device}, {result.precision}"
+
+
+def describe_timing(result: "Result") -> str:
+    stages = {name.removesuffix("_ns").replace("_", " "): ns for name, ns in vars(result.timing).items()}
+    return ", ".join(f"{name} {ns / 1e6:.2f}" for name, ns in stages.items() if ns) + " ms"
+
+
+def class_table(classes: "list[Class]") -> Table:
+    table = Table.grid("label", "score", "bar", padding=(0, 2))
+    table.columns[1].justify = "right"
+    best = max(1.0, classes[0].score)
+    for each in classes:
+        share = each.score / best
+        bar = "█" * round(share * _BAR_WIDTH) if 0 < share <= 1 and not console.options.ascii_only else ""
+        table.add_row(printable(each.label or f"class {each.index}"), f"{each.score:.4f}", Text(bar, "cyan"))
+    return table

@@ -1,0 +1,47 @@
+"""The Python client. It needs only grpcio, protobuf and NumPy.
+
+with Client() as client:
+    for result in client.stream("detector", map(Image.bgr, camera)):
+        print(result.outputs, result.timing.compute_ns)
+"""
+
+from edgeinfer.client.aio import AsyncClient
+from edgeinfer.client.blocking import Client
+from edgeinfer.client.frames import Frame, Image
+from edgeinfer.client.results import ModelMetadata, ModelStatus, Progress, Result, Status, Timing
+from edgeinfer.errors import (
+    CancelledError,
+    DeadlineError,
+    EdgeinferError,
+    InvalidRequestError,
+    ModelNotFoundError,
+    OutcomeUnknownError,
+    OverloadedError,
+    RequestError,
+    UnavailableError,
+)
+from edgeinfer.tensors import ShapeRange, TensorSpec
+
+__all__ = [
+    "AsyncClient",
+    "CancelledError",
+    "Client",
+    "DeadlineError",
+    "EdgeinferError",
+    "Frame",
+    "Image",
+    "InvalidRequestError",
+    "ModelMetadata",
+    "ModelNotFoundError",
+    "ModelStatus",
+    "OutcomeUnknownError",
+    "OverloadedError",
+    "Progress",
+    "RequestError",
+    "Result",
+    "ShapeRange",
+    "Status",
+    "TensorSpec",
+    "Timing",
+    "UnavailableError",
+]

@@ -1,0 +1,101 @@
+"""The one request path: lease, check, preprocess, queue, run."""
+
+import time
+
+import numpy as np
+import structlog
+
+from edgeinfer.errors import InvalidRequestError, RequestError, quote, quote_all
+from edgeinfer.models.catalog import Catalog
+from edgeinfer.models.version import Version
+from edgeinfer.serving.request import Reply, Request
+from edgeinfer.serving.turnstile import Turnstile
+from edgeinfer.settings.daemon import DaemonSettings
+from edgeinfer.tensors import Array, TensorSpec
+from edgeinfer.vision.images import decode
+
+log = structlog.get_logger()
+
+
+class Pipeline:
+    def __init__(self, catalog: Catalog, settings: DaemonSettings) -> None:
+        self._catalog, self._settings = catalog, settings
+        self._queues: dict[str, Turnstile] = {}
+
+    def answer(self, request: Request) -> Reply:
+        """Runs on the calling thread. Never raises: a failure is a reply too."""
+        reply = Reply()
+        reply.timing.queue_ns = request.taken_ns - request.arrived_ns
+        try:
+            request.check_alive()
+            with self._catalog.lease(request.model) as version:
+                reply.served_by = version.served_by
+                self._run(request, version, reply)
+        except RequestError as error:
+            # Without its traceback, the error keeps neither the inputs nor the engine alive.
+            reply.error = type(error)(str(error))
+            if type(error) is RequestError:
+                log.error("request failed", model=request.model, cause=str(error))
+        except Exception as error:
+            log.exception("request failed", model=request.model)
+            reply.error = RequestError(f"the daemon failed with {type(error).__name__}; its log has more")
+        reply.timing.total_ns = time.monotonic_ns() - request.arrived_ns
+        return reply
+
+    def _run(self, request: Request, version: Version, reply: Reply) -> None:
+        timing = reply.timing
+        _check_outputs(request, version)
+        inputs = self._prepare(request, version)
+        prepared_ns = time.monotonic_ns()
+        timing.preprocess_ns = prepared_ns - request.taken_ns
+
+        queue = self._queue(request.model)
+        try:
+            queue.enter(request)
+        finally:
+            timing.queue_ns += time.monotonic_ns() - prepared_ns
+        try:
+            outputs, timing.copy_in_ns, timing.compute_ns, timing.copy_out_ns = version.engine.run(inputs)
+        finally:
+            queue.leave()
+        reply.outputs = {name: outputs[name] for name in request.outputs} if request.outputs else outputs
+
+    def _queue(self, model: str) -> Turnstile:
+        """One for all of a model's versions, so that a swap keeps the order."""
+        return self._queues.get(model) or self._queues.setdefault(model, Turnstile(self._settings.max_queue))
+
+    def _prepare(self, request: Request, version: Version) -> dict[str, Array]:
+        specs = version.interface.inputs
+        inputs = {}
+        for name, read in request.inputs:
+            spec = _find_input(name, specs)
+            try:
+                if spec.name in inputs:
+                    raise InvalidRequestError("is given twice")
+                value = read()
+                if not isinstance(value, np.ndarray):
+                    preprocess = version.fittings.preprocessor(spec.name)
+                    value = preprocess(decode(value, self._settings.max_image_pixels))
+                spec.check(value)
+            except InvalidRequestError as error:
+                raise InvalidRequestError(f"input {quote(spec.name)} {error}") from None
+            inputs[spec.name] = value
+        if len(inputs) < len(specs):
+            missing = quote_all(spec.name for spec in specs if spec.name not in inputs)
+            raise InvalidRequestError(f"inputs are missing: {missing}")
+        return inputs
+
+
+def _find_input(name: str, specs: tuple[TensorSpec, ...]) -> TensorSpec:
+    for spec in specs:
+        if name == spec.name or (not name and len(specs) == 1):
+            return spec
+    problem = f"there is no input {quote(name)}" if name else "an input has no name"
+    raise InvalidRequestError(f"{problem}; the model takes {quote_all(spec.name for spec in specs)}")
+
+
+def _check_outputs(request: Request, version: Version) -> None:
+    for name in request.outputs:
+        if all(name != spec.name for spec in version.interface.outputs):
+            known = quote_all(spec.name for spec in version.interface.outputs)
+            raise InvalidRequestError(f"there is no output {quote(name)}; the model gives {known}")
