@@ -1,0 +1,1 @@
+"""A double of pycuda; see ../README.md."""

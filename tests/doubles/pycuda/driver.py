@@ -1,0 +1,169 @@
+"""Strict where CUDA is: calls need a current context, and queued work happens only at a synchronize."""
+
+import ctypes
+import itertools
+import os
+import threading
+import time
+
+import numpy as np
+
+_thread = threading.local()
+_handles = itertools.count(1)
+streams, events, graphs, allocations = {}, {}, {}, {}
+
+
+class Error(Exception):
+    pass
+
+
+def need_context():
+    if not getattr(_thread, "depth", 0):
+        raise Error("invalid device context")
+
+
+def init():
+    if os.environ.get("DOUBLE_NO_GPU"):
+        raise Error("cuInit failed: no CUDA-capable device is detected")
+
+
+def get_driver_version():
+    return 12060
+
+
+class Context:
+    def push(self):
+        _thread.depth = getattr(_thread, "depth", 0) + 1
+
+    @staticmethod
+    def pop():
+        need_context()
+        _thread.depth -= 1
+
+
+class Device:
+    def __init__(self, number):
+        pass
+
+    def name(self):
+        return os.environ.get("DOUBLE_GPU_NAME", "Test double")
+
+    def compute_capability(self):
+        return 8, 7
+
+    def retain_primary_context(self):
+        return Context()
+
+
+class Stream:
+    def __init__(self, flags):
+        need_context()
+        self.handle = next(_handles)
+        self.queue, self.capture, self.spoilt = [], None, False
+        streams[self.handle] = self
+
+    def enqueue(self, work):
+        need_context()
+        (self.queue if self.capture is None else self.capture).append(work)
+
+    def synchronize(self):
+        need_context()
+        if self.capture is not None:
+            self.spoilt = True
+            raise Error("operation not permitted when stream is capturing")
+        while self.queue:
+            self.queue.pop(0)()
+
+
+class DeviceAllocation:
+    def __init__(self, nbytes):
+        need_context()
+        self._memory = np.full(nbytes, 0xAB, np.uint8)
+        allocations[int(self)] = self._memory
+
+    def __int__(self):
+        return self._memory.ctypes.data
+
+    def free(self):
+        need_context()
+        del allocations[int(self)]
+
+
+mem_alloc = DeviceAllocation
+
+
+def pagelocked_empty(shape, dtype):
+    need_context()
+    return np.full(shape, 0xCD, dtype)
+
+
+def device_bytes(address, nbytes):
+    if int(address) not in allocations or allocations[int(address)].size < nbytes:
+        raise Error("an illegal memory access was encountered")
+    return allocations[int(address)][:nbytes]
+
+
+def memcpy_htod_async(address, source, stream):
+    stream.enqueue(lambda: np.copyto(device_bytes(address, source.nbytes), source))
+
+
+def memcpy_dtoh_async(target, address, stream):
+    stream.enqueue(lambda: np.copyto(target, device_bytes(address, target.nbytes)))
+
+
+def memcpy_htod(address, source):
+    need_context()
+    device_bytes(address, source.nbytes)[:] = np.frombuffer(source.tobytes(), np.uint8)
+
+
+def _new_handle(pointer, table, value):
+    pointer._obj.value = handle = next(_handles)
+    table[handle] = value
+
+
+class _Libcuda:
+    """The driver calls that edgeinfer makes through ctypes. Each returns a status, None being success."""
+
+    def cuGetErrorName(self, status, name):
+        name._obj.value = b"CUDA_ERROR_%d" % status
+
+    def cuEventCreate(self, event, flags):
+        _new_handle(event, events, None)
+
+    def cuEventDestroy_v2(self, event):
+        del events[event.value]
+
+    def cuEventRecordWithFlags(self, event, stream, flags):
+        stream = streams[stream.value]
+        if bool(flags) != (stream.capture is not None):
+            return 401
+        return stream.enqueue(lambda: events.update({event.value: time.perf_counter()}))
+
+    def cuEventElapsedTime(self, milliseconds, start, end):
+        milliseconds._obj.value = (events[end.value] - events[start.value]) * 1e3
+
+    def cuStreamBeginCapture_v2(self, stream, mode):
+        streams[stream.value].capture, streams[stream.value].spoilt = [], False
+
+    def cuStreamEndCapture(self, stream, graph):
+        stream = streams[stream.value]
+        work, stream.capture = stream.capture, None
+        return 901 if stream.spoilt else _new_handle(graph, graphs, work)
+
+    def cuGraphInstantiateWithFlags(self, executable, graph, flags):
+        _new_handle(executable, graphs, graphs[graph.value])
+
+    def cuGraphLaunch(self, executable, stream):
+        for work in graphs[executable.value]:
+            streams[stream.value].enqueue(work)
+
+    def cuGraphDestroy(self, graph):
+        del graphs[graph.value]
+
+    cuGraphExecDestroy = cuGraphDestroy
+
+
+_real_cdll = ctypes.CDLL
+ctypes.CDLL = lambda name, *rest, **more: (
+    _Libcuda() if name == "libcuda.so.1" else _real_cdll(name, *rest, **more)
+)

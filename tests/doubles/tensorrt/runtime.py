@@ -1,0 +1,174 @@
+"""The runtime, engines and execution contexts."""
+
+import ctypes
+import os
+import pickle
+
+import numpy as np
+import onnxruntime
+from pycuda import driver
+
+from . import formats
+from .base import VERSION, TensorFormat, TensorIOMode, TensorLocation, call_back, log_error, since
+from .builder import MAGIC
+
+_NUMPY = {"FLOAT": "f4", "HALF": "f2", "INT8": "i1", "UINT8": "u1", "INT32": "i4", "INT64": "i8", "BOOL": "?"}
+_DECLARED = {"tensor(int64)": np.int64, "tensor(double)": np.float64}
+
+
+class Runtime:
+    def __init__(self, logger):
+        driver.need_context()
+        self.logger = logger
+
+    def deserialize_cuda_engine(self, serialized_engine):
+        if not bytes(serialized_engine).startswith(MAGIC):
+            return log_error(self.logger, "Serialization assertion failed: the magic tag does not match")
+        try:
+            plan = pickle.loads(serialized_engine[len(MAGIC) :])
+        except (pickle.UnpicklingError, EOFError):
+            return log_error(self.logger, "Serialization assertion failed: the plan is cut short")
+        if plan["version"] != VERSION:
+            return log_error(self.logger, f"The plan is from {plan['version']}, but this is {VERSION}")
+        return ICudaEngine(plan, self.logger)
+
+
+class ICudaEngine:
+    def __init__(self, plan, logger):
+        self._plan, self._logger = plan, logger
+        self._tensors = {tensor.name: tensor for tensor in plan["inputs"] + plan["outputs"]}
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level, options.intra_op_num_threads = 4, 1
+        self._session = onnxruntime.InferenceSession(plan["model"], options)
+        self.num_io_tensors = len(self._tensors)
+        self.num_optimization_profiles = len(plan["profiles"])
+
+    def create_execution_context(self):
+        return IExecutionContext(self)
+
+    def get_tensor_name(self, index):
+        return list(self._tensors)[index]
+
+    def get_tensor_dtype(self, name):
+        return self._tensors[name].dtype
+
+    def get_tensor_shape(self, name):
+        return self._tensors[name].shape
+
+    def get_tensor_mode(self, name):
+        return TensorIOMode.INPUT if self._tensors[name] in self._plan["inputs"] else TensorIOMode.OUTPUT
+
+    def get_tensor_location(self, name):
+        return TensorLocation.HOST if self._tensors[name].is_shape_tensor else TensorLocation.DEVICE
+
+    def get_tensor_format(self, name, profile_index=0):
+        return TensorFormat(self._tensors[name].allowed_formats.bit_length() - 1)
+
+    def get_tensor_components_per_element(self, name, profile_index=0):
+        lanes = formats.LANES.get(self.get_tensor_format(name).name, 1)
+        return lanes if lanes > 1 else -1
+
+    def get_tensor_vectorized_dim(self, name, profile_index=0):
+        return 1 if self.get_tensor_components_per_element(name) > 1 else -1
+
+    def get_tensor_profile_shape(self, name, profile_index):
+        return self._plan["profiles"][profile_index][name]
+
+    @since((10, 0))
+    def get_tensor_profile_values(self, name, profile_index):
+        """The real bindings have these two the wrong way round as well."""
+        return self._plan["profiles"][name][profile_index]
+
+    @since((8, 0), (8, 6))
+    def get_profile_shape_input(self, profile_index, binding):
+        return self._plan["profiles"][profile_index][binding]
+
+
+class IExecutionContext:
+    def __init__(self, engine):
+        self.engine = engine
+        self._inputs, self._outputs = engine._plan["inputs"], engine._plan["outputs"]
+        self._profile = None
+        self._shapes = {name: tensor.shape for name, tensor in engine._tensors.items()}
+        self._addresses, self._allocators = {}, {}
+        self._changes = 0
+
+    def set_optimization_profile_async(self, profile_index, stream_handle):
+        self._profile = self.engine._plan["profiles"][profile_index]
+        return True
+
+    def set_input_shape(self, name, shape):
+        low, _, high = self._profile[name]
+        self._shapes[name] = tuple(shape)
+        self._changes += 1
+        return all(a <= b <= c for a, b, c in zip(low, shape, high, strict=True))
+
+    def set_tensor_address(self, name, memory):
+        self._addresses[name] = memory
+        self._changes += 1
+        return True
+
+    def set_output_allocator(self, name, output_allocator):
+        self._allocators[name] = output_allocator
+        return True
+
+    def get_tensor_shape(self, name):
+        return self._shapes[name]
+
+    def get_tensor_strides(self, name):
+        return formats.strides(self._shapes[name], *self._type_and_format(self.engine._tensors[name]))
+
+    def infer_shapes(self):
+        def stand_in(tensor):
+            dtype, _ = self._type_and_format(tensor)
+            return self._read(tensor) if tensor.is_shape_tensor else np.ones(self._shapes[tensor.name], dtype)
+
+        try:
+            values = self._compute(stand_in)
+        except Exception as error:
+            log_error(self.engine._logger, str(error))
+            raise RuntimeError("infer_shapes failed") from error
+        for tensor, value in zip(self._outputs, values, strict=True):
+            self._shapes[tensor.name] = tensor.shape if tensor._data_dependent else value.shape
+        return []
+
+    def execute_async_v3(self, stream_handle):
+        stream, changes = driver.streams[stream_handle], self._changes
+        if stream.capture is not None and (self._allocators or os.environ.get("DOUBLE_NO_CAPTURE")):
+            stream.spoilt = True
+            return bool(log_error(self.engine._logger, "operation not permitted when stream is capturing"))
+
+        def work():
+            if changes != self._changes:
+                raise driver.Error("a graph was launched after its context had changed")
+            for tensor, value in zip(self._outputs, self._compute(self._read), strict=True):
+                self._write(tensor, value)
+
+        stream.enqueue(work)
+        return True
+
+    def _type_and_format(self, tensor):
+        return np.dtype(_NUMPY[tensor.dtype.name]), self.engine.get_tensor_format(tensor.name).name
+
+    def _compute(self, read):
+        session = self.engine._session
+        types = {each.name: _DECLARED.get(each.type) for each in session.get_inputs()}
+        feed = {tensor.name: read(tensor) for tensor in self._inputs}
+        return session.run(None, {name: np.asarray(value, types[name]) for name, value in feed.items()})
+
+    def _read(self, tensor):
+        (dtype, layout), shape = self._type_and_format(tensor), self._shapes[tensor.name]
+        places, count = formats.positions(shape, dtype, layout)
+        address, nbytes = self._addresses[tensor.name], count * dtype.itemsize
+        memory = (ctypes.string_at if tensor.is_shape_tensor else driver.device_bytes)(address, nbytes)
+        return np.frombuffer(memory, dtype)[places]
+
+    def _write(self, tensor, value):
+        dtype, layout = self._type_and_format(tensor)
+        data = formats.arrange(value.astype(dtype), layout).tobytes()
+        address = self._addresses.get(tensor.name, 0)
+        if tensor._data_dependent:
+            allocator = self._allocators[tensor.name]
+            address = call_back(allocator.reallocate_output, tensor.name, address, len(data), 256, on_error=0)
+            call_back(allocator.notify_shape, tensor.name, value.shape)
+        driver.device_bytes(address, len(data))[:] = np.frombuffer(data, np.uint8)

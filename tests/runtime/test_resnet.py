@@ -1,0 +1,39 @@
+"""ResNet-50 in FP16 on a real GPU."""
+
+import numpy as np
+import pytest
+
+from tests.support import resnet
+from tests.support.backends import GPU, on
+
+TOLERANCE = 0.01
+SWAPS = 20
+
+
+@on(GPU)
+def test_it_matches_onnx_runtime_and_four_streams_survive_twenty_swaps(daemon):
+    pytest.importorskip("torchvision")
+    pictures = resnet.pictures(8)
+    files = [resnet.resnet50(seed) for seed in (0, 1)]
+    expected = [resnet.reference(resnet.resnet50(seed, half=False), pictures.astype("f4")) for seed in (0, 1)]
+    # The comparison can tell pictures apart, and versions.
+    rows = np.concatenate(expected)
+    assert min(resnet.distance(a, b) for i, a in enumerate(rows) for b in rows[:i]) > 3 * TOLERANCE
+
+    status = daemon.serve("resnet", files[0])
+    assert (status.precision, status.device, status.notes) == ("fp16", "gpu", ())
+    assert resnet.distance(daemon.client.infer("resnet", pictures).output, expected[0]) < TOLERANCE
+
+    with daemon.traffic("resnet", lambda number: pictures[number % 8][None], streams=4) as streams:
+        for version in range(2, SWAPS + 2):
+            daemon.drop("resnet.onnx", files[(version - 1) % 2])
+            daemon.live("resnet", version)
+
+    distances = [
+        resnet.distance(result.output[0], expected[(result.version - 1) % 2][int(result.id) % 8])
+        for results in streams
+        for result in results
+    ]
+    print(f"{len(distances)} replies; the furthest is {max(distances):.4f} from ONNX Runtime in FP32")
+    assert max(distances) < TOLERANCE
+    assert all(len({result.version for result in results}) >= SWAPS for results in streams)

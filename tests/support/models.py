@@ -1,0 +1,75 @@
+"""Small ONNX models, written in ONNX's text syntax."""
+
+import json
+
+import numpy as np
+import onnx
+from onnx import numpy_helper, parser
+
+X = np.array([[1, 2, 3, 4]], np.float32)
+YOLO_METADATA = {"imgsz": "[64, 96]", "stride": "32", "task": "detect", "names": "{0: 'cat', 1: 'dog'}"}
+
+
+def model(graph, weights=None, metadata=None, opset=17):
+    ir_version = 8 if opset <= 18 else 10
+    made = parser.parse_model(
+        f'<ir_version: {ir_version}, opset_import: ["" : {opset}, "acme" : 1]> g {graph}'
+    )
+    if "acme." not in graph:
+        del made.opset_import[1]
+    for name, value in (weights or {}).items():
+        made.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+    onnx.helper.set_model_props(made, metadata or {})
+    return made
+
+
+def add(amount, shape="N, 4", metadata=None):
+    """y = x + amount"""
+    graph = f"(float[{shape}] x) => (float[{shape}] y) {{ y = Add(x, amount) }}"
+    return model(graph, {"amount": np.float32(amount)}, metadata)
+
+
+def identity(shape, kind="float", opset=17):
+    shape = f"[{shape}]" if shape else ""
+    return model(f"({kind}{shape} x) => ({kind}{shape} y) {{ y = Identity(x) }}", opset=opset)
+
+
+def scale(factor, size=1024):
+    """y = x * factor, with weights large enough to go into a file of their own."""
+    graph = f"(float[{size}] x) => (float[{size}] y) {{ y = Mul(x, w) }}"
+    return model(graph, {"w": np.full(size, factor, np.float32)})
+
+
+def split_weights(made, location):
+    """The model's bytes, and those of the weight file that it then names."""
+    (tensor,) = made.graph.initializer
+    data = tensor.raw_data
+    onnx.external_data_helper.set_external_data(tensor, location, offset=0, length=len(data))
+    tensor.ClearField("raw_data")
+    return made.SerializeToString(), data
+
+
+def slow():
+    """Takes about a millisecond for each of `rounds`."""
+    graph = """(int64 rounds) => (float y) {
+        last = Loop(rounds, "", w) <body = step (int64 i, bool go, float[400, 400] a) => (bool on, float[400, 400] b) {
+            on = Identity(go)
+            b = MatMul(a, w)
+        }>
+        y = ReduceSum<keepdims = 0>(last)
+    }"""
+    return model(graph, {"w": np.eye(400, dtype=np.float32)})
+
+
+def nms():
+    """Keeps the boxes that score above a half, so the shape of the output depends on the data."""
+    graph = """(float[1, 300, 4] boxes, float[1, 1, 300] scores) => (int64[kept, 3] selected) {
+        selected = NonMaxSuppression(boxes, scores, limit, half, half)
+    }"""
+    return model(graph, {"limit": np.array([300]), "half": np.array([0.5], np.float32)})
+
+
+def wrap_plan(plan, metadata):
+    """As Ultralytics writes an .engine file."""
+    text = json.dumps(metadata).encode()
+    return len(text).to_bytes(4, "little") + text + plan
