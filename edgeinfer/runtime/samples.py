@@ -1,8 +1,12 @@
 """Made-up inputs for trial runs."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from edgeinfer.tensors import Array, Shape, is_float, numpy_type
+from edgeinfer.tensors import Array, Shape, ShapeRange, is_float, numpy_type
+
+_MOST_BATCH_SIZES = 16
 
 
 def sample(dtype: str, shape: Shape) -> Array:
@@ -10,3 +14,21 @@ def sample(dtype: str, shape: Shape) -> Array:
     if is_float(dtype):
         return np.asarray(np.random.default_rng(0).random(shape, np.float32)).astype(numpy_type(dtype))
     return np.full(shape, "1" if dtype == "string" else 1, numpy_type(dtype))
+
+
+def trial_extents(ranges: Mapping[str, ShapeRange], every_batch: bool) -> list[dict[str, Shape]]:
+    """The shapes to try in a profile: the largest first, then the smallest, and the usual one last.
+
+    With `every_batch`, a profile in which only one small dimension varies is tried at each of its sizes.
+    """
+    usual = {name: limits.opt for name, limits in ranges.items()}
+    spans = [[b - a for a, b in zip(each.min, each.max, strict=True) if a != b] for each in ranges.values()]
+    widths = {width for span in spans for width in span}
+    if not widths:
+        return [usual]
+    widest = max(widths)
+    few = every_batch and len(widths) == max(map(len, spans)) == 1 and widest < _MOST_BATCH_SIZES
+    return [
+        {name: tuple(map(min, each.max, (a + step for a in each.min))) for name, each in ranges.items()}
+        for step in (range(widest, -1, -1) if few else (widest, 0))
+    ] + [usual]

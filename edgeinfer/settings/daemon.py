@@ -22,7 +22,7 @@ _CommaList = BeforeValidator(
 
 def _systemd_folder(variable: str) -> Path | None:
     """A folder that our unit asked systemd for. Other services' variables can be inherited too."""
-    folder = Path(os.environ.get(variable, ""))
+    folder = Path(os.environ.get(variable, "").split(":")[0])
     return folder if folder.name == "edgeinfer" else None
 
 

@@ -10,7 +10,7 @@ import structlog
 from edgeinfer.errors import InvalidRequestError, ModelError, RequestError, quote
 from edgeinfer.runtime.cuda import CudaError, Graph, Stream
 from edgeinfer.runtime.engine import Run
-from edgeinfer.runtime.samples import sample
+from edgeinfer.runtime.samples import sample, trial_extents
 from edgeinfer.runtime.trt.binding import InputBinding, OutputBinding
 from edgeinfer.runtime.trt.library import Library
 from edgeinfer.tensors import DYNAMIC, Array, Interface, Shape, ShapeRange, numpy_type
@@ -69,9 +69,10 @@ class Context:
 
     def warm_up(self) -> None:
         """The largest shapes come first and size the buffers; the usual ones come last and get the graph."""
-        fixed = all(limits.min == limits.max for limits in self.ranges.values())
-        for corner in ([] if fixed else ["max", "min"]) + ["opt"] * (_RUNS_BEFORE_CAPTURE + _CAPTURE_TRIES):
-            inputs = {each.name: self._sample(each, corner) for each in self._inputs}
+        # TensorRT-RTX compiles kernels for each new shape, which can hold a request up for seconds.
+        trials = trial_extents(self.ranges, every_batch=self._library.can.rtx)
+        for extents in trials + trials[-1:] * (_RUNS_BEFORE_CAPTURE + _CAPTURE_TRIES - 1):
+            inputs = {each.name: _sample(each, extents) for each in self._inputs}
             try:
                 self.run(inputs)
             except RequestError as error:
@@ -84,13 +85,6 @@ class Context:
         for each in (*self._inputs, *self._outputs):
             each.close()
         self._stream.close()
-
-    def _sample(self, binding: InputBinding, corner: str) -> Array:
-        spec = binding.spec
-        extent = getattr(self.ranges[spec.name], corner) if spec.name in self.ranges else spec.shape
-        if binding.on_host:
-            return np.array(extent, numpy_type(spec.dtype)).reshape(spec.shape or ())
-        return sample(spec.dtype, extent or ())
 
     def _reshape(self, inputs: Mapping[str, Array]) -> None:
         self._extents, self._runs = None, 0
@@ -142,6 +136,13 @@ class Context:
         graph, self._graph = self._graph, None
         if graph:
             graph.close()
+
+
+def _sample(binding: InputBinding, extents: Mapping[str, Shape]) -> Array:
+    spec, shape = binding.spec, binding.spec.shape or ()
+    if binding.on_host:
+        return np.array(extents[spec.name], numpy_type(spec.dtype)).reshape(shape)
+    return sample(spec.dtype, extents.get(spec.name, shape))
 
 
 def _read_range(engine: Any, profile: int, binding: InputBinding) -> ShapeRange:

@@ -1,0 +1,42 @@
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+from typer.testing import CliRunner
+
+from edgeinfer import cli, demo
+from tests.support.backends import GPU, on
+from tests.support.daemon import ROOT, edgeinfer, environment
+
+
+@on("cpu", GPU)
+def test_the_demo_passes(backend):
+    done = edgeinfer("demo", backend=backend)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.search(r"seven +0\.9", done.stdout)
+    assert f"on {backend}" in done.stdout
+    assert re.search(r"\d{3} sent, 0 lost, 0 wrong", done.stdout)
+
+
+def test_the_demo_fails_on_a_wrong_digit(tmp_path, monkeypatch):
+    assets = shutil.copytree(demo.ASSETS, tmp_path / "assets")
+    shutil.copy(assets / "1.pgm", assets / "2.pgm")
+    monkeypatch.setattr(demo, "ASSETS", assets)
+    result = CliRunner().invoke(cli.app, ["demo", "--backend", "onnxruntime"])
+    assert result.exit_code == 1
+    assert re.search(r"0 lost, [1-9]\d+ wrong", result.stdout)
+
+
+def test_the_demo_passes_from_a_built_wheel(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "-o", tmp_path, ROOT], check=True, capture_output=True
+    )
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    code = "import edgeinfer.cli; print(edgeinfer.__file__); edgeinfer.cli.main()"
+    variables = environment(PYTHONPATH=tmp_path / "site")
+    output = subprocess.check_output(
+        [sys.executable, "-c", code, "demo"], cwd=tmp_path, env=variables, text=True
+    )
+    assert output.startswith(str(tmp_path / "site"))

@@ -1,0 +1,79 @@
+import random
+
+import numpy as np
+import onnx
+import pytest
+
+from edgeinfer.models.scan import Scanner
+from edgeinfer.models.weights import weight_files
+from tests.support import models
+
+
+def write(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content)
+
+
+def test_a_models_files_settle_together(tmp_path):
+    now = 0
+    scanner = Scanner(tmp_path, settle_seconds=5, clock=lambda: now)
+    graph, weights = models.split_weights(models.scale(1), "data/w")
+    write(tmp_path, {"m.onnx": graph, "data/w": weights[:9]})
+    assert scanner.scan()["m"].wanted is None
+
+    now = 4
+    write(tmp_path, {"data/w": weights})
+    assert scanner.scan()["m"].wanted is None
+    now = 8
+    assert scanner.scan()["m"].wanted is None
+    now = 9
+    (drop,) = scanner.scan()["m"].wanted
+    assert (drop.weights, set(drop.files)) == (("data/w",), {"m.onnx", "data/w"})
+
+
+@pytest.mark.parametrize("settings", ["m/2/model.toml", "m/m.toml", "m/model.toml", "m.toml"])
+def test_settings_are_found_for_a_numbered_folder(tmp_path, settings):
+    write(tmp_path, {"m/2/model.onnx": b"x", "m.toml": b"", settings: b""})
+    assert Scanner(tmp_path, 0).scan()["m"].wanted[0].settings == settings
+
+
+def test_a_folder_of_several_models_is_refused(tmp_path):
+    write(tmp_path, {"zoo/a.onnx": b"x", "zoo/b.onnx": b"x"})
+    assert "several models ('a.onnx', 'b.onnx')" in Scanner(tmp_path, 0).scan()["zoo"].wanted[0].reason
+
+
+def test_weights_may_lie_beside_the_target_of_a_link(tmp_path):
+    graph, weights = models.split_weights(models.scale(1), "w")
+    write(tmp_path, {"release/net.onnx": graph, "release/w": weights, "models/.keep": b""})
+    (tmp_path / "models/m.onnx").symlink_to(tmp_path / "release/net.onnx")
+    assert Scanner(tmp_path / "models", 0).scan()["m"].wanted[0].origins["w"] == tmp_path / "release/w"
+
+
+def nested_model():
+    graph = """(bool c) => (float[1] y) {
+        y = If(c) <then_branch = a () => (float[1] t) { t = Constant<value = float[1] {1}>() },
+                   else_branch = b () => (float[1] e) { e = Identity(w) }>
+    }"""
+    model = models.model(graph, {"w": np.float32([2]), "inline": np.float32([3])}, {"location": "decoy"})
+    constant = model.graph.node[0].attribute[0].g.node[0].attribute[0].t
+    constant.raw_data = b"1234"
+    onnx.external_data_helper.set_external_data(constant, "nested.bin")
+    onnx.external_data_helper.set_external_data(model.graph.initializer[0], "top.bin")
+    return model.SerializeToString()
+
+
+def test_weight_files_are_found_at_any_depth(tmp_path):
+    write(tmp_path, {"m.onnx": nested_model()})
+    assert weight_files(tmp_path / "m.onnx") == ["nested.bin", "top.bin"]
+
+
+def test_no_damage_makes_the_search_for_weight_files_raise(tmp_path):
+    whole, chance = nested_model(), random.Random(0)
+    counts = set()
+    for _ in range(2000):
+        data = bytearray(whole[: chance.choice([None, chance.randrange(1, len(whole))])])
+        data[chance.randrange(len(data))] = chance.randrange(256)
+        write(tmp_path, {"m.onnx": data})
+        counts.add(len(weight_files(tmp_path / "m.onnx")))
+    assert counts == {0, 1, 2}

@@ -1,0 +1,125 @@
+"""Starting and stopping, as systemd does it."""
+
+import json
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from edgeinfer.client import OutcomeUnknownError, UnavailableError
+from tests.support import models
+from tests.support.daemon import ROOT, edgeinfer
+
+
+@pytest.fixture
+def sockets():
+    """A folder whose path is short enough for Unix sockets."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Path(folder)
+
+
+def serve_beside(daemon, *flags):
+    return edgeinfer("serve", "--models", daemon.models, "--state", daemon.folder / "other", *flags)
+
+
+def test_a_port_in_use_is_refused(shared):
+    for address in (shared.address, shared.address.replace("127.0.0.1", "localhost")):
+        done = serve_beside(shared, "--listen", address)
+        assert done.returncode == 1
+        assert f"cannot listen on {address}: Address already in use" in done.stderr
+
+
+def test_a_unix_socket_in_use_is_refused_and_a_stale_one_is_taken_over(unstarted, sockets):
+    daemon = unstarted.start(listen=f"unix:{sockets}/s")
+    assert "Address already in use" in serve_beside(daemon, "--listen", daemon.address).stderr
+    assert daemon.client.status().platform
+    daemon.kill()
+    assert daemon.start().client.status().platform
+
+
+def test_a_second_daemon_on_one_state_folder_is_refused(shared):
+    done = serve_beside(shared, "--state", shared.state, "--listen", "127.0.0.1:0")
+    assert done.returncode == 1
+    assert f"{shared.state} is in use by another edgeinfer" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--listen", "8001"], "write HOST:PORT or unix:PATH"),
+        (["--listen", "0.0.0.0:0"], "insecure = true"),
+        (["--config", "absent.toml"], "cannot read the settings file absent.toml"),
+        (["--models", "/"], "is inside the model folder"),
+        (["--backend", "cuda"], "cuda"),
+    ],
+)
+def test_wrong_usage_exits_with_2(shared, flags, words):
+    done = serve_beside(shared, *flags)
+    assert done.returncode == 2
+    assert words in done.stderr
+
+
+def test_sigterm_finishes_accepted_work_and_ends_endless_streams(daemon):
+    daemon.serve("slow", models.slow())
+    hold = threading.Event()
+
+    def frames():
+        yield from map(np.int64, [1, 1000, 1, 1])
+        hold.wait()
+
+    results = daemon.client.stream("slow", frames())
+    watch = daemon.client.watch()
+    next(watch)
+    answers = [next(results)]
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(daemon.client.infer, "slow", np.int64(1))
+        time.sleep(0.5)
+        daemon.process.terminate()
+    assert call.result().output == 400
+    with pytest.raises(UnavailableError, match="stopping"):
+        answers.extend(results)
+    with pytest.raises(UnavailableError, match="stopping"):
+        list(watch)
+    hold.set()
+    assert [type(result.error) is OutcomeUnknownError for result in answers] == [False] * 4
+    assert daemon.process.wait() == 0
+    assert "did not finish in time" not in daemon.log
+
+
+def test_systemd_hears_ready_pings_status_and_stopping(unstarted, sockets):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(sockets / "notify"))
+        messages = iter(lambda: systemd.recv(4096).decode(), None)
+        unstarted.drop("m.onnx", models.add(1))
+        daemon = unstarted.start(NOTIFY_SOCKET=sockets / "notify", WATCHDOG_USEC=300_000)
+        assert next(messages) == "READY=1"
+        assert "STATUS=1 ready\nWATCHDOG=1" in messages
+        daemon.process.terminate()
+        assert "STOPPING=1" in messages
+    assert daemon.process.wait() == 0
+
+
+def test_the_log_is_json_for_the_journal(daemon):
+    daemon.serve("m", models.add(1))
+    daemon.stop()
+    events = list(map(json.loads, daemon.log.splitlines()))
+    assert any({"model": "m", "event": "version live", "version": 1}.items() <= e.items() for e in events)
+    assert any(event["event"] == "build progress" for event in events)
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
+def test_systemd_accepts_the_unit(tmp_path):
+    text = (ROOT / "systemd/edgeinfer.service").read_text()
+    unit = tmp_path / "edgeinfer.service"
+    unit.write_text(re.sub(r"(?m)^ExecStart=\S+", f"ExecStart={sys.executable}", text))
+    done = subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", unit], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
