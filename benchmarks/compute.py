@@ -103,11 +103,9 @@ def main() -> None:
     ):
         print(daemon.start().client.status().platform)
         medians = measure(daemon)
-    waited, back_to_back, *_ = medians.values()
+    back_to_back = medians["bare graph, back to back"]
     for name, median in medians.items():
-        print(
-            f"{name:30} {median:.3f} ms  {median / waited:.2f}x the first  {median / back_to_back:.2f}x the second"
-        )
+        print(f"{name:30} {median:.3f} ms, {median / back_to_back:.2f}x back to back")
 
 
 if __name__ == "__main__":

@@ -101,9 +101,9 @@ def test_on_a_stream_each_bad_frame_gets_an_error_reply_and_the_stream_goes_on(c
 
 
 def test_only_the_outputs_asked_for_come_back_in_that_order(shared):
-    graph = "(float[1, 4] x) => (float[1, 4] a, float[1, 4] b, float[1, 4] c) { a = Neg(x) b = Abs(x) c = Exp(x) }"
+    graph = "(float[4] x) => (float[4] a, float[4] b, float[4] c) { a = Neg(x)  b = Abs(x)  c = Exp(x) }"
     shared.serve("three", models.model(graph))
-    assert list(shared.client.infer("three", X, outputs=["c", "a"]).outputs) == ["c", "a"]
+    assert list(shared.client.infer("three", X[0], outputs=["c", "a"]).outputs) == ["c", "a"]
 
 
 def test_large_messages_pass_both_ways_by_default_and_one_past_the_cap_is_refused(shared):

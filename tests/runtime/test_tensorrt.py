@@ -109,7 +109,9 @@ def test_a_damaged_stored_plan_is_rebuilt(daemon):
 def test_a_plugin_library_loads_in_the_daemon_and_in_the_builder(unstarted, tmp_path):
     marks = tmp_path / "marks"
     source = f"""#include <stdio.h>
-        __attribute__((constructor)) void mark(void) {{ FILE *f = fopen("{marks}", "a"); fputc('x', f); fclose(f); }}"""
+        __attribute__((constructor)) void mark(void) {{
+            FILE *f = fopen("{marks}", "a"); fputc('x', f); fclose(f);
+        }}"""
     subprocess.run(
         ["cc", "-shared", "-fPIC", "-xc", "-o", tmp_path / "p.so", "-"], input=source, text=True, check=True
     )

@@ -52,7 +52,8 @@ def split_weights(made, location):
 def slow():
     """Takes about a millisecond for each of `rounds`."""
     graph = """(int64 rounds) => (float y) {
-        last = Loop(rounds, "", w) <body = step (int64 i, bool go, float[400, 400] a) => (bool on, float[400, 400] b) {
+        last = Loop(rounds, "", w)
+        <body = step (int64 i, bool go, float[400, 400] a) => (bool on, float[400, 400] b) {
             on = Identity(go)
             b = MatMul(a, w)
         }>
