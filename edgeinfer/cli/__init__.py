@@ -1,5 +1,6 @@
 """The `edgeinfer` command. Each module is one command, and imports what is heavy only when it runs."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -33,6 +34,8 @@ def _options(
 
 def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC's core would print what we report ourselves
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # labels need not fit the terminal's encoding
     try:
         app(prog_name="edgeinfer")
     except (EdgeinferError, OSError) as error:

@@ -80,11 +80,11 @@ def _from_text(text: str, spec: TensorSpec) -> Array:
 
 
 def _numbers(line: str, number: int, spec: TensorSpec) -> Iterator[float]:
-    line = line.partition("#")[0].strip(" \t,;")
+    line = re.sub(r"#(\s.*|$)", "", line).rstrip(" \t,;")  # a spreadsheet's #N/A is no comment
     # Beside another separator, a comma between digits could be a decimal comma.
     if re.search(r"\d,\d", line) and re.search(r"[;\t\"]|\d +[-\d]", line):
         raise ValueError(f"line {number} seems to have decimal commas; write decimal points")
-    if re.search(r"[,;] *[,;]|\t\t", line):
+    if re.search(r"(^|[,;]) *[,;]|\S\t\t", line):
         raise ValueError(f"line {number} has an empty cell; fill it in")
     for word in re.findall(r"[^\s,;\[\]\"]+", line):
         try:

@@ -39,6 +39,8 @@ def test_large_integers_stay_exact(read):
         ('"1,5","2,5"', "float32", "decimal commas"),
         ("1,5 2,5", "float32", "decimal commas"),
         ("1,2\n3,,4", "float32", "line 2 has an empty cell"),
+        (",1\n,2", "float32", "line 1 has an empty cell"),
+        ("#N/A,2\n3,4", "float32", "line 1 has '#N/A'"),
         ("a,b\n1,2", "float32", "line 1 has 'a'"),
         ("1 300", "uint8", "'300', which is not a uint8"),
         ("1 2.5", "int32", "'2.5'"),
