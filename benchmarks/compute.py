@@ -96,11 +96,7 @@ def main() -> None:
     from edgeinfer.runtime.cuda import Gpu
 
     logs.configure("warning")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        contextlib.closing(Daemon(Path(folder), "gpu")) as daemon,
-        Gpu(),
-    ):
+    with tempfile.TemporaryDirectory() as folder, contextlib.closing(Daemon(Path(folder), "gpu")) as daemon, Gpu():
         print(daemon.start().client.status().platform)
         medians = measure(daemon)
     back_to_back = medians["bare graph, back to back"]

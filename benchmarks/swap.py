@@ -46,9 +46,7 @@ def main(backend: str) -> None:
             quiet.append(longest_pause(daemon, lambda: time.sleep(1)))
             swapping.append(longest_pause(daemon, lambda version=version: swap(version)))
     for label, pauses in (("no swap", quiet), ("during a swap", swapping)):
-        print(
-            f"{label:14} longest pause: median {statistics.median(pauses):.1f} ms, worst {max(pauses):.1f} ms"
-        )
+        print(f"{label:14} longest pause: median {statistics.median(pauses):.1f} ms, worst {max(pauses):.1f} ms")
 
 
 if __name__ == "__main__":

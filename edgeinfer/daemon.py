@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import os
 import signal
 import threading
 
@@ -53,8 +54,10 @@ def serve(settings: DaemonSettings) -> None:
             _beat_until(stop, catalog)
             log.info("stopping")
             systemd.notify(STOPPING=1)
-            server.stop(settings.shutdown_seconds)
+            finished = server.stop(settings.shutdown_seconds)
     log.info("stopped")
+    if not finished:
+        os._exit(1)  # an engine cannot be interrupted, and Python would wait for its thread
 
 
 def _beat_until(stop: threading.Event, catalog: Catalog) -> None:

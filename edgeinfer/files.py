@@ -19,6 +19,10 @@ class NewerFormatError(EdgeinferError):
     """A stored file was written by a later release, and must be left as it is."""
 
 
+def digest_bytes(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
 def digest_file(path: Path, copy_to: BinaryIO | None = None) -> str:
     """The SHA-256 of a file. With `copy_to`, the digest is of exactly the bytes that were copied."""
     digest = hashlib.sha256()
@@ -31,7 +35,7 @@ def digest_file(path: Path, copy_to: BinaryIO | None = None) -> str:
 
 
 def digest_json(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    return digest_bytes(json.dumps(content, sort_keys=True, separators=(",", ":")).encode())
 
 
 def sync(path: Path) -> None:
@@ -71,8 +75,7 @@ def unseal(data: bytes, name: str, version: int) -> Any:
         document = json.loads(data)
         if document["format"] > version:
             raise NewerFormatError(
-                f"{name} has format {document['format']}, but this release reads up to {version}; "
-                "upgrade edgeinfer"
+                f"{name} has format {document['format']}, but this release reads up to {version}; upgrade edgeinfer"
             )
         if digest_json(document["content"]) == document["sha256"]:
             return document["content"]

@@ -3,15 +3,18 @@
 import sys
 
 import structlog
+from structlog.typing import EventDict
 
 
-def configure(level: str = "info", style: str = "auto") -> None:
+def configure(level: str = "info", style: str = "auto", quiet: bool = False) -> None:
+    """`quiet` is for commands that report for themselves: it drops our own routine events."""
     on_terminal = sys.stderr.isatty()
     readable = style == "console" or (style == "auto" and on_terminal)
     # Values are shown by repr, so a model's name cannot forge a line or steer the terminal.
     console = structlog.dev.ConsoleRenderer(colors=on_terminal, repr_native_str=True, sort_keys=False)
     structlog.configure(
         processors=[
+            *([_drop_routine] if quiet else []),
             structlog.contextvars.merge_contextvars,
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper(fmt="%H:%M:%S" if readable else "iso", utc=not readable),
@@ -21,3 +24,9 @@ def configure(level: str = "info", style: str = "auto") -> None:
         wrapper_class=structlog.make_filtering_bound_logger(structlog.processors.NAME_TO_LEVEL[level]),
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )
+
+
+def _drop_routine(_: object, level: str, event: EventDict) -> EventDict:
+    if level == "info" and event["event"] != "tensorrt":
+        raise structlog.DropEvent
+    return event

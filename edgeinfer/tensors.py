@@ -111,9 +111,7 @@ class TensorSpec:
         if (dtype := type_name(array.dtype)) != self.dtype:
             raise InvalidRequestError(f"is {dtype}, but the model takes {self.dtype}; cast it before sending")
         if not self.fits(array.shape):
-            raise InvalidRequestError(
-                f"has shape {list(array.shape)}, but the model takes {format_shape(self.shape)}"
-            )
+            raise InvalidRequestError(f"has shape {list(array.shape)}, but the model takes {format_shape(self.shape)}")
         if self.range and array.shape not in self.range:
             raise InvalidRequestError(
                 f"has shape {list(array.shape)}, outside the allowed range {self.range}; "

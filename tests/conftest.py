@@ -5,6 +5,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.board import Board  # noqa: E402
 from tests.support.daemon import Daemon  # noqa: E402
 
 
@@ -37,3 +38,8 @@ def shared(tmp_path_factory, backend):
     """One daemon for a whole file. Each test drops models under names of its own."""
     with contextlib.closing(Daemon(tmp_path_factory.mktemp("shared"), backend)) as daemon:
         yield daemon.start()
+
+
+@pytest.fixture
+def board(tmp_path, backend):
+    return Board(tmp_path / "board", backend)

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from edgeinfer.client import OutcomeUnknownError, UnavailableError
+from edgeinfer.client import DeadlineError, OutcomeUnknownError, UnavailableError
 from tests.support import models
 from tests.support.daemon import ROOT, edgeinfer
 
@@ -123,3 +123,14 @@ def test_systemd_accepts_the_unit(tmp_path):
     unit.write_text(re.sub(r"(?m)^ExecStart=\S+", f"ExecStart={sys.executable}", text))
     done = subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", unit], capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_request_that_never_ends_holds_up_neither_other_models_nor_the_shutdown(unstarted):
+    daemon = unstarted.start(removal_grace_seconds=0, shutdown_seconds=0.5)
+    daemon.serve("slow", models.slow())
+    with pytest.raises(DeadlineError):
+        daemon.client.infer("slow", np.int64(1 << 40), timeout=0.5)
+    (daemon.models / "slow.onnx").unlink()
+    daemon.serve("other", models.add(1))
+    daemon.process.terminate()
+    assert daemon.process.wait() == 1

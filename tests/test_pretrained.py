@@ -35,8 +35,6 @@ def test_jpeg_bytes_through_the_daemon_give_timms_own_top_five(daemon):
         picture = Pillow.open(io.BytesIO(jpeg)).convert("RGB")
         expected = model(transform(picture)[None]).softmax(dim=1)[0].detach().numpy()
         actual = daemon.client.infer("resnet18", Image.encoded(jpeg)).output[0]
-        print(
-            labels[actual.argmax()], f"{actual.max():.3f}, off by at most {abs(actual - expected).max():.1e}"
-        )
+        print(labels[actual.argmax()], f"{actual.max():.3f}, off by at most {abs(actual - expected).max():.1e}")
         assert np.argsort(-actual)[:5].tolist() == np.argsort(-expected)[:5].tolist()
         np.testing.assert_allclose(actual, expected, atol=2e-3)

@@ -1,4 +1,4 @@
-"""The build process. It reads a Job from stdin, and writes one JSON object a line to stdout:
+"""The build process. It reads a Job from a file, and writes one JSON object a line to stdout:
 
 {"progress": [phase, fraction]}   any number of these two
 {"log": {...}}
@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 
 import structlog
 
-from edgeinfer.build.records import Job
+from edgeinfer.build.job import Job
 from edgeinfer.errors import EdgeinferError, ModelError
 
 _PR_SET_PDEATHSIG = 1
@@ -63,13 +63,11 @@ def _yield_to(parent_id: int) -> None:
 
 
 def main() -> None:
-    parent_id, log_level = map(int, sys.argv[1:])
-    _yield_to(parent_id)
+    job_file, parent_id, log_level = sys.argv[1:]
+    _yield_to(int(parent_id))
     parent = _Parent()
-    structlog.configure(
-        processors=[parent.log], wrapper_class=structlog.make_filtering_bound_logger(log_level)
-    )
-    job = Job.model_validate_json(sys.stdin.read())
+    structlog.configure(processors=[parent.log], wrapper_class=structlog.make_filtering_bound_logger(int(log_level)))
+    job = Job.model_validate_json(Path(job_file).read_bytes())
 
     from edgeinfer.build.steps import build  # its libraries start threads, which inherit the above
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import structlog
 
-from edgeinfer.build.records import Job, Manifest, Report
+from edgeinfer.build.job import Job, Manifest, Report
 from edgeinfer.errors import CancelledError, MachineError, ModelError
 
 log = structlog.get_logger()
@@ -47,28 +47,22 @@ def _start(job: Job) -> subprocess.Popen[bytes]:
     # The child sees the modules that we see, and nothing from the folder that we were started in.
     search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
     environment = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
-    arguments = [str(os.getpid()), str(log.get_effective_level())]
-    child = subprocess.Popen(
-        [sys.executable, "-m", "edgeinfer.build.child", *arguments],
-        stdin=subprocess.PIPE,
+    job_file = job.scratch / "job.json"
+    job_file.write_text(job.model_dump_json(), encoding="utf-8")
+    return subprocess.Popen(
+        [sys.executable, "-m", "edgeinfer.build.child", job_file, str(os.getpid()), str(log.get_effective_level())],
+        stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         bufsize=0,
-        cwd=job.output.parent,
+        cwd=job.scratch,
         env=environment | {"PYTHONPATH": search_path},
         start_new_session=True,  # Ctrl-C is for the daemon, which then ends the build itself
     )
-    assert child.stdin
-    with child.stdin:
-        child.stdin.write(job.model_dump_json().encode())
-    return child
 
 
 def _messages(
-    child: subprocess.Popen[bytes],
-    timeout: float,
-    cancelled: threading.Event,
-    printed: collections.deque[str],
+    child: subprocess.Popen[bytes], timeout: float, cancelled: threading.Event, printed: collections.deque[str]
 ) -> Iterator[dict[str, Any]]:
     """Until the child has ended. What it prints goes to the log, and into `printed`."""
     assert child.stdout

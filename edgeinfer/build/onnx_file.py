@@ -1,6 +1,8 @@
 """What a build needs to know about an ONNX file. Only the child process imports this."""
 
 import collections
+import hashlib
+import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,7 +25,8 @@ class OnnxFile:
     axis_names: dict[str, tuple[str, ...]]  # for each input; "" where a dimension has no name
     metadata: dict[str, str]
     precision: str
-    has_fp16: bool
+    operators: frozenset[str]
+    graph_digest: str  # the same for new weights in the same graph
     notes: tuple[str, ...]
 
 
@@ -37,6 +40,9 @@ def read_onnx(path: Path) -> OnnxFile:
     graph = model.graph
     if not graph.output or not model.opset_import:
         raise ModelError("it is not a whole ONNX model: it has no outputs or no opset; export it again")
+
+    if not all(value.type.WhichOneof("value") for value in graph.output):
+        graph = onnx.shape_inference.infer_shapes(model).graph
 
     tensors = list(_tensors(graph))
     _check_weights(path, tensors)
@@ -52,9 +58,22 @@ def read_onnx(path: Path) -> OnnxFile:
         axis_names={v.name: tuple(d.dim_param for d in v.type.tensor_type.shape.dim) for v in inputs},
         metadata={entry.key: entry.value for entry in model.metadata_props},
         precision=_quantized_precision(graph, tensors) or max(floats, key=floats.__getitem__, default="fp32"),
-        has_fp16="fp16" in floats,
+        operators=frozenset(node.op_type for node in graph.node),
+        graph_digest=_digest_without_weights(graph, tensors),
         notes=(f"outputs that are not tensors are left out: {quote_all(left_out)}",) if left_out else (),
     )
+
+
+def load_whole(path: Path) -> onnx.ModelProto:
+    """With its external weights."""
+    return onnx.load(path, format="protobuf")
+
+
+def save_whole(model: onnx.ModelProto, folder: Path) -> Path:
+    """The weights go into a file of their own, since a protobuf holds at most 2 GiB."""
+    folder.mkdir()
+    onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="weights")
+    return folder / "model.onnx"
 
 
 def _spec(value: onnx.ValueInfoProto) -> TensorSpec:
@@ -91,8 +110,7 @@ def _check_weights(path: Path, tensors: list[onnx.TensorProto]) -> None:
             raise ModelError(f"its weight file {quote(location)} is not beside it")
         if (size := file.stat().st_size) < needed:
             raise ModelError(
-                f"its weight file {quote(location)} has {size} bytes, but at least {needed} are needed; "
-                "copy it again"
+                f"its weight file {quote(location)} has {size} bytes, but at least {needed} are needed; copy it again"
             )
 
 
@@ -112,3 +130,18 @@ def _quantized_precision(graph: onnx.GraphProto, tensors: list[onnx.TensorProto]
     types = " ".join({TYPE_NAMES.get(tensor.data_type, "") for tensor in tensors})
     narrow = {"float4": "fp4", "int4": "int4", "float8": "fp8"}
     return next((precision for name, precision in narrow.items() if name in types), "int8")
+
+
+def _digest_without_weights(graph: onnx.GraphProto, tensors: list[onnx.TensorProto]) -> str:
+    """Empties the weights of `graph`. Tensors of int64 are shapes and axes, so they count as graph."""
+    for tensor in tensors:
+        if tensor.data_type != onnx.TensorProto.INT64:
+            tensor.CopyFrom(onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims))
+    digest = hashlib.sha256()
+    for node in graph.node:
+        digest.update(json.dumps([node.op_type, list(node.input), list(node.output)]).encode())
+        for attribute in node.attribute:
+            digest.update(attribute.SerializeToString(deterministic=True))
+    for part in (*graph.initializer, *(value.type for value in graph.input)):
+        digest.update(part.SerializeToString(deterministic=True))
+    return digest.hexdigest()

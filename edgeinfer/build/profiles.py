@@ -1,5 +1,6 @@
 """Ranges for dynamic inputs, from the settings, the exporter's metadata and the batch size."""
 
+import dataclasses
 import json
 from collections.abc import Collection, Mapping, Sequence
 
@@ -44,6 +45,13 @@ class Ranges:
             return None
         spans = [self._span(spec, axis, size) for axis, size in enumerate(spec.shape)]
         return ShapeRange(*zip(*filter(None, spans), strict=True)) if spans and all(spans) else None
+
+    def applied(self) -> tuple[TensorSpec, ...]:
+        """The inputs, each with its range if it is dynamic and has one."""
+        return tuple(
+            dataclasses.replace(spec, range=self.of(spec)) if DYNAMIC in (spec.shape or ()) else spec
+            for spec in self._inputs.values()
+        )
 
     def profiles(self) -> list[Profile]:
         """TensorRT's optimization profiles. With a dynamic batch, the first is fixed at batch 1."""

@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
-from edgeinfer.build.records import Report
+from edgeinfer.build.job import Report
 from edgeinfer.runtime.trt.library import implement
 
 

@@ -1,103 +1,85 @@
-"""One build from start to finish: read, compile, load and try. Only the child process runs this."""
+"""One build from start to finish. Only the child process runs this."""
 
 import contextlib
-import dataclasses
 import time
-from typing import NamedTuple
 
-from edgeinfer.build.compiler import plan_from_onnx
 from edgeinfer.build.formats import is_plan, unwrap_plan
+from edgeinfer.build.job import KERNELS_FILE, PLAN_FILE, Job, Manifest, Report
 from edgeinfer.build.onnx_file import read_onnx
 from edgeinfer.build.profiles import Ranges
-from edgeinfer.build.records import CACHE_FILE, PLAN_FILE, Job, Manifest, Report
+from edgeinfer.build.trial import try_plan
 from edgeinfer.errors import ModelError
 from edgeinfer.files import digest_file
 from edgeinfer.runtime.trt.backend import TensorRtBackend
 from edgeinfer.settings.model import BuildSettings
-from edgeinfer.tensors import DYNAMIC, Interface
+from edgeinfer.tensors import Interface
 from edgeinfer.vision.hints import read_hints
-
-_COMPILING_STARTS, _TRIAL_STARTS = 0.05, 0.85
-
-
-class _Outcome(NamedTuple):
-    interface: Interface
-    precision: str
-    metadata: dict[str, str]
-    notes: tuple[str, ...]
 
 
 def build(job: Job, report: Report) -> Manifest:
     start = time.monotonic()
     report("reading", 0)
     if job.recipe.platform.backend == "onnxruntime":
-        outcome = _for_cpu(job, report)
-    elif is_plan(job.model):
-        outcome = _from_plan(job, report)
+        manifest = _for_cpu(job, report)
     else:
-        outcome = _from_onnx(job, report)
+        backend = TensorRtBackend(job.plugins, need_gpu=is_plan(job.model))
+        backend.library.verbose = job.verbose
+        manifest = (_from_plan if is_plan(job.model) else _from_onnx)(backend, job, report)
     files = {path.name: digest_file(path) for path in sorted(job.output.iterdir())}
-    return Manifest(recipe=job.recipe, files=files, seconds=time.monotonic() - start, **outcome._asdict())
+    return manifest.model_copy(update={"files": files, "seconds": time.monotonic() - start})
 
 
-def _for_cpu(job: Job, report: Report) -> _Outcome:
-    from edgeinfer.runtime.cpu import CpuBackend
+def _for_cpu(job: Job, report: Report) -> Manifest:
+    from edgeinfer.runtime.cpu import CpuEngine
 
     if is_plan(job.model):
         raise ModelError("a ready plan needs TensorRT, but the backend is ONNX Runtime; drop the ONNX file")
-    model = read_onnx(job.model)
-    interface = model.interface
+    model, settings = read_onnx(job.model), job.recipe.settings
+    interface, notes = model.interface, list(model.notes)
     # The CPU needs no ranges. Those that the user sets still hold, so that a laptop behaves like the board.
-    if job.recipe.settings != BuildSettings():
-        ranges = Ranges(interface.inputs, model.axis_names, job.recipe.settings, read_hints(model.metadata))
-        inputs = tuple(
-            dataclasses.replace(spec, range=ranges.of(spec)) if DYNAMIC in (spec.shape or ()) else spec
-            for spec in interface.inputs
-        )
-        interface = Interface(inputs, interface.outputs)
-    report("trial run", _TRIAL_STARTS)
-    with contextlib.closing(CpuBackend().load(job.model, interface)) as engine:
-        return _Outcome(interface, model.precision, model.metadata, (*model.notes, *engine.warm_up()))
+    if settings.limits_shapes:
+        ranges = Ranges(interface.inputs, model.axis_names, settings, read_hints(model.metadata))
+        interface = Interface(ranges.applied(), interface.outputs)
+    unused = settings.model_dump(exclude_defaults=True).keys() - {"shapes", "max_batch_size"}
+    if job.recipe.lock or job.recipe.lock_mode != "auto":
+        unused.add("the lock")
+    if unused:
+        notes.append(f"the CPU runs it as it was exported; only TensorRT uses {', '.join(sorted(unused))}")
+    report("trial run", 0.5)
+    with contextlib.closing(CpuEngine(job.model, interface)) as engine:
+        notes += engine.warm_up()
+    return Manifest(
+        recipe=job.recipe, interface=interface, precision=model.precision, metadata=model.metadata, notes=tuple(notes)
+    )
 
 
-def _from_plan(job: Job, report: Report) -> _Outcome:
+def _from_onnx(backend: TensorRtBackend, job: Job, report: Report) -> Manifest:
+    from edgeinfer.build.tensorrt_build import build_with_tensorrt
+
+    return build_with_tensorrt(backend, job, read_onnx(job.model), report)
+
+
+def _from_plan(backend: TensorRtBackend, job: Job, report: Report) -> Manifest:
     plan, metadata = unwrap_plan(job.model.read_bytes())
     (job.output / PLAN_FILE).write_bytes(plan)
     del plan
-    interface, notes = _try_plan(TensorRtBackend(job.plugins), job, None, report)
-    if job.recipe.settings != BuildSettings():
-        notes += ("a ready plan is already built, so the settings for building it are ignored",)
-    return _Outcome(interface, read_hints(metadata).precision or "unknown", metadata, notes)
-
-
-def _from_onnx(job: Job, report: Report) -> _Outcome:
-    def report_compiling(phase: str, fraction: float) -> None:
-        report(phase, _COMPILING_STARTS + fraction * (_TRIAL_STARTS - _COMPILING_STARTS))
-
-    backend = TensorRtBackend(job.plugins, need_gpu=False)
-    model = read_onnx(job.model)
-    report_compiling("compiling", 0)
-    with backend.gpu or contextlib.nullcontext():
-        cache = job.cache.read_bytes() if job.cache else b""
-        plan, cache = plan_from_onnx(backend.library, model, job.recipe.settings, cache, report_compiling)
-    (job.output / PLAN_FILE).write_bytes(plan)
-    del plan
-    if cache:
-        (job.output / CACHE_FILE).write_bytes(cache)
-    if backend.gpu:
-        interface, notes = _try_plan(backend, job, model.interface, report)
-    else:
-        interface = model.interface
-        notes = (f"checks left out: loading the plan and a trial run, because {backend.no_gpu_reason}",)
-    return _Outcome(interface, model.precision, model.metadata, model.notes + notes)
-
-
-def _try_plan(
-    backend: TensorRtBackend, job: Job, declared: Interface | None, report: Report
-) -> tuple[Interface, tuple[str, ...]]:
-    report("trial run", _TRIAL_STARTS)
-    with contextlib.closing(backend.load(job.output / PLAN_FILE, declared, job.cache)) as engine:
-        notes = engine.warm_up()
-        if kernels := engine.export_cache():
-            (job.output / CACHE_FILE).write_bytes(kernels)
-        return engine.interface, tuple(notes)
+    report("trial run", 0.5)
+    core = job.dla_core if job.dla_core is not None else read_hints(metadata).dla_core
+    if core is not None and core >= backend.dla_cores:
+        raise ModelError(f"it was built for DLA core {core}, but this machine has {backend.dla_cores} core(s)")
+    trial = try_plan(backend, job.output / PLAN_FILE, None, b"", core)
+    if backend.dla_cores and not trial.placement.is_known and core is None:
+        trial.notes.append("the plan was built without detail, so its device is taken to be the GPU")
+    with contextlib.closing(trial.engine):
+        if kernels := trial.engine.export_cache():
+            (job.output / KERNELS_FILE).write_bytes(kernels)
+    if job.recipe.settings != BuildSettings() or job.recipe.lock:
+        trial.notes.append("a ready plan is already built, so its lock and the settings for building are ignored")
+    return Manifest(
+        recipe=job.recipe,
+        interface=trial.engine.interface,
+        precision=read_hints(metadata).precision or "unknown",
+        metadata=metadata,
+        notes=tuple(trial.notes),
+        **trial.facts,
+    )

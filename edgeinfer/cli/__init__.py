@@ -8,13 +8,14 @@ from typing import Annotated
 import typer
 
 from edgeinfer import __version__
-from edgeinfer.cli import build, demo, infer, serve, status
+from edgeinfer.cli import build, demo, doctor, infer, inspect, lock, serve, status
 from edgeinfer.cli.output import print_error
 from edgeinfer.errors import EdgeinferError, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve.serve, status.status, infer.infer, build.build, demo.demo):
+for command in (serve.serve, status.status, infer.infer, build.build, inspect.inspect, doctor.doctor, demo.demo):
     app.command()(command)
+app.add_typer(lock.app, name="lock")
 
 
 def _print_version(asked: bool) -> None:
@@ -25,9 +26,7 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
 ) -> None:
     """An inference server for NVIDIA Jetson: drop in an ONNX model, stream frames over gRPC."""
 

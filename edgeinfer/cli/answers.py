@@ -42,17 +42,11 @@ class Answer:
     def as_json(self) -> dict[str, Any]:
         result = self._result
         outputs = {
-            name: {
-                "dtype": type_name(array.dtype),
-                "shape": array.shape,
-                "data": _finite(_plain(array).tolist()),
-            }
+            name: {"dtype": type_name(array.dtype), "shape": array.shape, "data": _finite(_plain(array).tolist())}
             for name, array in result.outputs.items()
         }
         for name, rows in self._classes.items():
-            outputs[name]["top"] = [
-                [vars(each) | {"score": _finite(each.score)} for each in row] for row in rows
-            ]
+            outputs[name]["top"] = [[vars(each) | {"score": _finite(each.score)} for each in row] for row in rows]
         origin = {key: getattr(result, key) for key in ("model", "version", "backend", "device", "precision")}
         return {"file": self._file, **origin, "timing": dataclasses.asdict(result.timing), "outputs": outputs}
 

@@ -21,9 +21,7 @@ def demo(backend: options.Backend = None) -> None:
 
     with Demo.start(backend and backend.value) as run:
         status = run.client.status()
-        console.print(
-            printable(f"1. A daemon is watching {run.models}, with {status.platform}."), style="bold"
-        )
+        console.print(printable(f"1. A daemon is watching {run.models}, with {status.platform}."), style="bold")
         if status.platform_reason:
             console.print(printable(f"   {status.platform_reason}"), style="dim")
 

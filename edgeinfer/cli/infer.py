@@ -24,13 +24,10 @@ def infer(
     address: options.Address = DEFAULT_ADDRESS,
     top: Annotated[
         int | None,
-        typer.Option(
-            metavar="K", min=0, help="Show the K best classes, or with 0 the tensors. With labels, 5."
-        ),
+        typer.Option(metavar="K", min=0, help="Show the K best classes, or with 0 the tensors. With labels, 5."),
     ] = None,
     save: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", file_okay=False, help="Write each request's outputs as .npz."),
+        Path | None, typer.Option(metavar="DIR", file_okay=False, help="Write each request's outputs as .npz.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:

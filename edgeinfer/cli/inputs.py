@@ -1,5 +1,6 @@
 """Reading the files given to `edgeinfer infer`."""
 
+import json
 import math
 import re
 import zipfile
@@ -11,9 +12,9 @@ import numpy as np
 from edgeinfer.client import Image
 from edgeinfer.errors import InvalidRequestError, quote, quote_all
 from edgeinfer.settings.parsing import read_text
-from edgeinfer.tensors import DYNAMIC, Array, TensorSpec, format_shape, is_float, numpy_type
+from edgeinfer.tensors import DYNAMIC, TYPE_NUMBERS, Array, TensorSpec, format_shape, is_float, numpy_type, type_name
 
-_TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json")
+_TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
 _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".pgm", ".ppm", ".pnm", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 
 
@@ -43,10 +44,12 @@ def read_frame(files: Sequence[tuple[str, Path]], specs: Sequence[TensorSpec]) -
 
 def _read_file(path: Path, specs: Sequence[TensorSpec]) -> dict[str, Array | Image]:
     suffix = path.suffix.lower()
-    if suffix == ".npz":
-        with np.load(path) as archive:
-            arrays = dict(archive)
-        return {specs[0].name: arrays.popitem()[1]} if len(arrays) == len(specs) == 1 else arrays
+    if suffix in (".npy", ".npz"):
+        arrays = _from_numpy(path)
+        if len(arrays) == len(specs) == 1:
+            return {specs[0].name: arrays.popitem()[1]}
+        if suffix == ".npz":
+            return dict(arrays)
     if len(specs) != 1:
         raise ValueError(
             f"the model's inputs are {quote_all(spec.name for spec in specs)}; give INPUT=FILE for each, "
@@ -55,11 +58,29 @@ def _read_file(path: Path, specs: Sequence[TensorSpec]) -> dict[str, Array | Ima
     (spec,) = specs
     if suffix in _IMAGE_SUFFIXES:
         return {spec.name: Image.open(path)}
-    if suffix == ".npy":
-        return {spec.name: np.load(path)}
-    return {
-        spec.name: _from_text(read_text(path), spec) if suffix in _TEXT_SUFFIXES else _from_bytes(path, spec)
-    }
+    if suffix == ".json":
+        return {spec.name: _from_json(read_text(path), spec)}
+    return {spec.name: _from_text(read_text(path), spec) if suffix in _TEXT_SUFFIXES else _from_bytes(path, spec)}
+
+
+def _from_numpy(path: Path) -> dict[str, Array]:
+    with path.open("rb") as file:
+        loaded = np.load(file)
+        arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    for array in arrays.values():
+        if not isinstance(array, np.ndarray) or type_name(array.dtype) not in TYPE_NUMBERS:
+            raise ValueError("it holds something other than an array of real numbers or strings")
+    return arrays
+
+
+def _from_json(text: str, spec: TensorSpec) -> Array:
+    """Nested lists keep their shape; a flat one is fitted to the input."""
+    nested = np.array(json.loads(text), object)
+    words = [str(int(value) if isinstance(value, bool) else value) for value in nested.flat]
+    values = np.array(
+        words if spec.dtype == "string" else [_number(w, "it", spec) for w in words], numpy_type(spec.dtype)
+    )
+    return values.reshape(nested.shape) if nested.ndim > 1 else _shaped(values, spec, rows=None)
 
 
 def _from_bytes(path: Path, spec: TensorSpec) -> Array:
@@ -72,9 +93,7 @@ def _from_bytes(path: Path, spec: TensorSpec) -> Array:
 def _from_text(text: str, spec: TensorSpec) -> Array:
     if spec.dtype == "string":
         return _shaped(np.array(text.splitlines(), object), spec, rows=None)
-    rows = [
-        row for number, line in enumerate(text.splitlines(), 1) if (row := list(_numbers(line, number, spec)))
-    ]
+    rows = [row for number, line in enumerate(text.splitlines(), 1) if (row := list(_numbers(line, number, spec)))]
     values = np.array([value for row in rows for value in row], numpy_type(spec.dtype))
     return _shaped(values, spec, len(rows) if len(set(map(len, rows))) == 1 else None)
 
@@ -86,11 +105,14 @@ def _numbers(line: str, number: int, spec: TensorSpec) -> Iterator[float]:
         raise ValueError(f"line {number} seems to have decimal commas; write decimal points")
     if re.search(r"(^|[,;]) *[,;]|\S\t\t", line):
         raise ValueError(f"line {number} has an empty cell; fill it in")
-    for word in re.findall(r"[^\s,;\[\]\"]+", line):
-        try:
-            yield float(word) if is_float(spec.dtype) else _integer(word, spec.dtype)
-        except (ValueError, OverflowError):
-            raise ValueError(f"line {number} has {quote(word)}, which is not a {spec.dtype} number") from None
+    return (_number(word, f"line {number}", spec) for word in re.findall(r"[^\s,;\"]+", line))
+
+
+def _number(word: str, place: str, spec: TensorSpec) -> float:
+    try:
+        return float(word) if is_float(spec.dtype) else _integer(word, spec.dtype)
+    except (ValueError, OverflowError):
+        raise ValueError(f"{place} has {quote(word)}, which is not a {spec.dtype} number") from None
 
 
 def _integer(word: str, dtype: str) -> int:

@@ -1,6 +1,8 @@
 """Printing. Names and labels come from users' files, so they are never read as markup or escape codes."""
 
+import contextlib
 import json
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
@@ -25,6 +27,22 @@ def print_json(content: Any) -> None:
 
 def print_error(message: str) -> None:
     error_console.print(Text.assemble(("error: ", "bold red"), printable(message)))
+
+
+@contextlib.contextmanager
+def progress_bar(log_level: str) -> Iterator[Callable[[str, float], None]]:
+    """Shows a build's progress on a terminal. Of the log, only TensorRT's part and warnings get through."""
+    from rich import progress
+
+    from edgeinfer import logs
+
+    phase = progress.TextColumn("{task.description}", markup=False)
+    columns = (progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn(), phase)
+    hidden = not error_console.is_terminal
+    with progress.Progress(*columns, console=error_console, transient=True, disable=hidden) as bar:
+        logs.configure(log_level, "console", quiet=log_level != "debug")
+        task = bar.add_task("starting", total=1)
+        yield lambda phase, fraction: bar.update(task, description=printable(phase), completed=fraction)
 
 
 def describe_origin(result: "Result") -> str:

@@ -8,9 +8,7 @@ from edgeinfer.cli import options
 
 def serve(
     config: options.Config = None,
-    models: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The folder to watch for models.")
-    ] = None,
+    models: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to watch for models.")] = None,
     state: options.State = None,
     listen: Annotated[
         list[str] | None, typer.Option(metavar="ADDR", help="HOST:PORT or unix:PATH; may be repeated.")

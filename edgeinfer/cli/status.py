@@ -34,9 +34,12 @@ def _show(found: "Status") -> None:
     if not found.models:
         console.print("No models yet. Copy an .onnx file into the model folder.")
         return
-    table = Table("MODEL", "STATE", "VERSION", "DEVICE", "PRECISION", "PROGRESS", box=None, pad_edge=False)
+    table = Table(
+        "MODEL", "STATE", "VERSION", "DEVICE", "PRECISION", "ALGORITHMS", "TRIAL", "PROGRESS", box=None, pad_edge=False
+    )
     for model in found.models:
-        served = (model.version, model.device, model.precision)
+        times = "+".join(f"{each.latency_ms:.2f}" for each in model.instances if each.latency_ms is not None)
+        served = (model.version, model.device, model.precision, model.algorithms, f"{times} ms" if times else None)
         table.add_row(
             printable(model.name),
             Text(model.state, _COLOURS.get(model.state, "")),

@@ -8,7 +8,17 @@ with Client() as client:
 from edgeinfer.client.aio import AsyncClient
 from edgeinfer.client.blocking import Client
 from edgeinfer.client.frames import Frame, Image
-from edgeinfer.client.results import ModelMetadata, ModelStatus, Progress, Result, Status, Timing
+from edgeinfer.client.results import (
+    Instance,
+    Layer,
+    ModelMetadata,
+    ModelStatus,
+    Placement,
+    Progress,
+    Result,
+    Status,
+    Timing,
+)
 from edgeinfer.errors import (
     CancelledError,
     DeadlineError,
@@ -30,12 +40,15 @@ __all__ = [
     "EdgeinferError",
     "Frame",
     "Image",
+    "Instance",
     "InvalidRequestError",
+    "Layer",
     "ModelMetadata",
     "ModelNotFoundError",
     "ModelStatus",
     "OutcomeUnknownError",
     "OverloadedError",
+    "Placement",
     "Progress",
     "RequestError",
     "Result",

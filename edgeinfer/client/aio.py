@@ -1,27 +1,32 @@
-"""The asyncio client."""
+"""The asyncio client.
+
+It drives gRPC's blocking calls from threads. grpc.aio would replace a broken stream's status with its own,
+and drop the replies that had already arrived.
+"""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable, Sequence
-from typing import Any
-
-import grpc
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from edgeinfer.client import results
-from edgeinfer.client.connection import CHANNEL_OPTIONS, Ledger, Readiness, Stub
+from edgeinfer.client.connection import Readiness, Stub
 from edgeinfer.client.frames import Frame, request_from_frame
 from edgeinfer.client.results import ModelMetadata, ModelStatus, Result, Status
-from edgeinfer.errors import DeadlineError, RequestError
+from edgeinfer.client.streaming import FrameStream
+from edgeinfer.errors import DeadlineError
 from edgeinfer.wire import inference_pb2 as pb
-from edgeinfer.wire.address import DEFAULT_ADDRESS, parse_address
+from edgeinfer.wire.address import DEFAULT_ADDRESS
+
+T = TypeVar("T")
 
 
 class AsyncClient:
-    """`Client` for asyncio, with the same methods. Make it inside the event loop that will use it."""
+    """`Client` for asyncio, with the same methods."""
 
     def __init__(self, address: str = DEFAULT_ADDRESS) -> None:
-        self._channel = grpc.aio.insecure_channel(str(parse_address(address)), CHANNEL_OPTIONS)
-        self._stub = Stub(self._channel, address)
+        self._stub = Stub(address)
 
     async def __aenter__(self) -> "AsyncClient":
         return self
@@ -30,20 +35,13 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
-        await self._channel.close(None)
+        await asyncio.to_thread(self._stub.close)
 
     async def infer(
-        self,
-        model: str,
-        frame: Frame,
-        *,
-        outputs: Sequence[str] = (),
-        id: str = "",
-        timeout: float | None = None,
+        self, model: str, frame: Frame, *, outputs: Sequence[str] = (), id: str = "", timeout: float | None = None
     ) -> Result:
         request = request_from_frame(model, frame, id, outputs)
-        with self._stub.errors():
-            return results.result_from_message(await self._stub.infer(request, timeout=timeout))
+        return results.result_from_message(await self._call(self._stub.infer, request, timeout))
 
     async def stream(
         self,
@@ -54,49 +52,28 @@ class AsyncClient:
         in_flight: int = 4,
         timeout: float | None = None,
     ) -> AsyncGenerator[Result, None]:
-        """As `Client.stream`, but `frames` is read on the event loop, so it must not block."""
-        ledger = Ledger(model, outputs, in_flight, timeout)
-        room = asyncio.Semaphore(in_flight)
-        call = self._stub.stream_infer()
-        feeder = asyncio.create_task(_feed(call, _as_async(frames), ledger, room))
-        try:
-            with self._stub.errors():
-                while (reply := await call.read()) is not grpc.aio.EOF:
-                    room.release()
-                    yield ledger.result(reply)
-        except RequestError as error:
-            feeder.cancel()
-            for result in ledger.unknown_results(error):
-                yield result
-            raise
-        else:
-            await feeder  # raises what `frames` raised
-        finally:
-            call.cancel()
-            feeder.cancel()
+        """As `Client.stream`. An async iterator is read on the event loop, and a plain one on another thread."""
+        with contextlib.ExitStack() as stack:
+            if isinstance(frames, AsyncIterable):
+                frames = stack.enter_context(contextlib.closing(_FramesFromLoop(frames)))
+            stream = FrameStream(self._stub, model, iter(frames), outputs, in_flight, timeout)
+            async with contextlib.aclosing(_from_thread(stream.results(), stream.cancel)) as answers:
+                async for result in answers:
+                    yield result
 
     async def status(self, *, timeout: float | None = None) -> Status:
-        with self._stub.errors():
-            reply = await self._stub.list_models(pb.ListModelsRequest(), timeout=timeout)
-        return results.status_from_message(reply)
+        return results.status_from_message(await self._call(self._stub.list_models, pb.ListModelsRequest(), timeout))
 
     async def metadata(self, model: str, *, timeout: float | None = None) -> ModelMetadata:
-        with self._stub.errors():
-            reply = await self._stub.get_metadata(pb.GetMetadataRequest(model=model), timeout=timeout)
-        return results.metadata_from_message(reply)
+        request = pb.GetMetadataRequest(model=model)
+        return results.metadata_from_message(await self._call(self._stub.get_metadata, request, timeout))
 
     async def watch(self, *, timeout: float | None = None) -> AsyncGenerator[ModelStatus, None]:
-        call = self._stub.watch_models(pb.WatchModelsRequest(), timeout=timeout, wait_for_ready=True)
-        try:
-            with self._stub.errors():
-                async for message in call:
-                    yield results.model_status_from_message(message)
-        finally:
-            call.cancel()
+        async with contextlib.aclosing(_from_thread(*self._stub.watch(timeout))) as changes:
+            async for status in changes:
+                yield status
 
-    async def wait_ready(
-        self, model: str, *, version: int | None = None, timeout: float | None = None
-    ) -> ModelStatus:
+    async def wait_ready(self, model: str, *, version: int | None = None, timeout: float | None = None) -> ModelStatus:
         readiness = Readiness(model, version)
         with contextlib.suppress(DeadlineError):
             async with contextlib.aclosing(self.watch(timeout=timeout)) as changes:
@@ -105,25 +82,49 @@ class AsyncClient:
                         return status
         raise readiness.timed_out()
 
+    async def _call(self, method: Any, request: object, timeout: float | None) -> Any:
+        call = method.future(request, timeout=timeout)
+        done: Future[None] = Future()
+        done.set_running_or_notify_cancel()
+        call.add_done_callback(lambda _: done.set_result(None))
+        try:
+            await asyncio.wrap_future(done)
+        finally:
+            call.cancel()
+        with self._stub.errors():
+            return call.result()
 
-async def _feed(call: Any, frames: AsyncIterator[Frame], ledger: Ledger, room: asyncio.Semaphore) -> None:
-    # A broken call makes writing fail too, but the reader is the one to report it.
-    broken = (grpc.RpcError, asyncio.InvalidStateError)
+
+async def _from_thread(items: Generator[T, None, None], cancel: Callable[[], object]) -> AsyncGenerator[T, None]:
+    """`cancel` must end a `next` that is waiting."""
+    thread = ThreadPoolExecutor(1, thread_name_prefix="edgeinfer")
     try:
-        await room.acquire()
-        async for frame in frames:
-            with contextlib.suppress(*broken):
-                await call.write(ledger.request(frame))
-            await room.acquire()
+        while item := await asyncio.wrap_future(thread.submit(lambda: next(items, None))):
+            yield item
     finally:
-        with contextlib.suppress(*broken):
-            await call.done_writing()
+        cancel()
+        thread.submit(items.close)
+        thread.shutdown(wait=False)
 
 
-async def _as_async(frames: Iterable[Frame] | AsyncIterable[Frame]) -> AsyncIterator[Frame]:
-    if isinstance(frames, AsyncIterable):
-        async for frame in frames:
-            yield frame
-    else:
-        for frame in frames:
-            yield frame
+class _FramesFromLoop:
+    """Lets another thread read an async iterator."""
+
+    def __init__(self, frames: AsyncIterable[Frame]) -> None:
+        self._frames, self._loop = aiter(frames), asyncio.get_running_loop()
+        self._pending: Future[list[Frame]] = Future()
+
+    def __iter__(self) -> "_FramesFromLoop":
+        return self
+
+    def __next__(self) -> Frame:
+        self._pending = asyncio.run_coroutine_threadsafe(self._one_or_none(), self._loop)
+        return next(iter(self._pending.result()))
+
+    def close(self) -> None:
+        self._pending.cancel()
+
+    async def _one_or_none(self) -> list[Frame]:
+        async for frame in self._frames:
+            return [frame]
+        return []

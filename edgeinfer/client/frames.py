@@ -53,9 +53,7 @@ class Image:
         if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] != channels:
             wanted = ", ".join(["height", "width", *map(str, channels)])
             raise ValueError(f"the pixels are {pixels.dtype} {pixels.shape}, but must be uint8 ({wanted})")
-        return cls(
-            pb.Image(format=kind, height=pixels.shape[0], width=pixels.shape[1], data=pixels.tobytes())
-        )
+        return cls(pb.Image(format=kind, height=pixels.shape[0], width=pixels.shape[1], data=pixels.tobytes()))
 
 
 _Value = Array | np.generic | Image

@@ -67,6 +67,32 @@ class Progress:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Instance:
+    """One engine of a live version. inference.proto explains the fields."""
+
+    device: str
+    precision: str
+    algorithms: str
+    verified: tuple[str, ...]
+    latency_ms: float | None
+    hand_overs: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layer:
+    name: str
+    kind: str
+    device: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Placement:
+    device: str
+    layers: tuple[Layer, ...]
+    hand_overs: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelStatus(_Served):
     """`state` is "ready", "building", "failed" or, from `watch` only, "removed".
 
@@ -78,6 +104,9 @@ class ModelStatus(_Served):
     reason: str
     progress: Progress | None
     notes: tuple[str, ...]
+    algorithms: str  # with `verified`, the first instance's
+    verified: tuple[str, ...]
+    instances: tuple[Instance, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +124,7 @@ class ModelMetadata(_Served):
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
     labels: tuple[str, ...]
+    placements: tuple[Placement, ...]
 
 
 def result_from_message(message: pb.InferReply) -> Result:
@@ -110,12 +140,16 @@ def result_from_message(message: pb.InferReply) -> Result:
 
 
 def model_status_from_message(message: pb.ModelStatus) -> ModelStatus:
+    instances = tuple(map(_instance, message.instances))
     return ModelStatus(
         name=message.name,
         state=pb.ModelState.Name(message.state).removeprefix("MODEL_STATE_").lower(),
         reason=message.reason,
         progress=Progress(**_fields(message.progress, Progress)) if message.HasField("progress") else None,
         notes=tuple(message.notes),
+        algorithms=instances[0].algorithms if instances else "none",
+        verified=instances[0].verified if instances else (),
+        instances=instances,
         **_served(message),
     )
 
@@ -131,8 +165,20 @@ def metadata_from_message(message: pb.ModelMetadata) -> ModelMetadata:
         inputs=tuple(map(spec_from_message, message.inputs)),
         outputs=tuple(map(spec_from_message, message.outputs)),
         labels=tuple(message.labels),
+        placements=tuple(map(_placement, message.placements)),
         **_served(message),
     )
+
+
+def _instance(message: pb.Instance) -> Instance:
+    fields = _fields(message, Instance)
+    fields.update(verified=tuple(message.verified), latency_ms=message.latency_ms or None)
+    return Instance(**fields)
+
+
+def _placement(message: pb.Placement) -> Placement:
+    layers = tuple(Layer(**_fields(layer, Layer)) for layer in message.layers)
+    return Placement(device=message.device, layers=layers, hand_overs=message.hand_overs)
 
 
 def _served(message: pb.InferReply | pb.ModelStatus | pb.ModelMetadata) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from edgeinfer.errors import ModelNotFoundError, UnavailableError, quote, quote_all
-from edgeinfer.models.version import ServedBy, Version
+from edgeinfer.models.version import Instance, ServedBy, Version
 
 State = Literal["ready", "building", "failed", "removed"]
 
@@ -19,12 +19,33 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class InstanceStatus:
+    """The fields are explained in inference.proto."""
+
+    device: str
+    precision: str
+    algorithms: str
+    verified: tuple[str, ...]
+    latency_ms: float | None
+    hand_overs: int
+
+    @classmethod
+    def of(cls, instance: Instance) -> "InstanceStatus":
+        served_by, manifest = instance.served_by, instance.manifest
+        replay, hand_overs = manifest.replay, manifest.placement.hand_overs
+        return cls(
+            served_by.device, served_by.precision, replay.algorithms, replay.verified, manifest.latency_ms, hand_overs
+        )
+
+
+@dataclass(frozen=True)
 class Status:
     name: str
     state: State
     served_by: ServedBy | None = None
     reason: str = ""
     progress: Progress | None = None
+    instances: tuple[InstanceStatus, ...] = ()
     notes: tuple[str, ...] = ()
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from edgeinfer.build.records import Record
+from edgeinfer.build.record import Record
 from edgeinfer.files import digest_json
 
 
@@ -16,6 +16,8 @@ class Drop(Record):
     model: str
     weights: tuple[str, ...] = ()
     settings: str | None = None
+    lock: str | None = None
+    samples: tuple[str, ...] = ()  # the calibration data, in order
     files: dict[str, str]  # the above and all that the settings name, with digests
     number: int | None = None  # the folder's, in Triton's layout
     # Where the files were found, links followed. A drop that comes from the store has none.
@@ -23,7 +25,7 @@ class Drop(Record):
 
     @functools.cached_property
     def digest(self) -> str:
-        return digest_json([self.model, self.settings, self.files])
+        return digest_json([self.model, self.settings, self.files, self.samples])
 
 
 @dataclass(frozen=True)

@@ -26,11 +26,7 @@ class Location:
         folder = root / self.name
         choices = [self.file.with_suffix(suffix)]
         if self.file.parent != root:
-            choices += [
-                folder / f"{self.name}{suffix}",
-                folder / f"model{suffix}",
-                root / f"{self.name}{suffix}",
-            ]
+            choices += [folder / f"{self.name}{suffix}", folder / f"model{suffix}", root / f"{self.name}{suffix}"]
         return next((path for path in choices if path.is_symlink() or path.exists()), None)
 
 
@@ -41,6 +37,10 @@ class Claim:
     versions: list[Location]
     passed_over: list[Path]
 
+    @property
+    def foreign(self) -> bool:
+        return all(each.file.suffix.lower() in FOREIGN_SUFFIXES for each in self.versions)
+
 
 def find_models(root: Path) -> dict[str, Claim]:
     """Raises OSError only if `root` itself cannot be read."""
@@ -50,17 +50,21 @@ def find_models(root: Path) -> dict[str, Claim]:
             rivals[printable(versions[0].name)].append(versions)
     claims = {}
     for name, each in rivals.items():
-        best, *others = sorted(each, key=lambda versions: _rank(versions[0].file))
+        best, *others = sorted(each, key=lambda versions: min(_rank(each.file) for each in versions))
         files = [versions[0].file for versions in others]
         claims[name] = Claim(best, [file for file in files if file.suffix.lower() in SERVED_SUFFIXES])
     return claims
 
 
-def locate(file: Path) -> tuple[Path, Location]:
+def locate(file: Path, models: Path) -> tuple[Path, Location]:
     """The model folder that a single file would be in, and its place there."""
-    if file.stem == "model" and (number := _number(file.parent)) is not None and len(file.parents) > 2:
-        return file.parents[2], Location(file.parents[1].name, file, number)
-    return file.parent, Location(file.stem, file)
+    folder = file.parent
+    if file.stem == "model" and folder != models and len(file.parents) > 2:
+        if (number := _number(folder)) is not None:
+            return file.parents[2], Location(folder.parent.name, file, number)
+        if folder.parent == models or any((each / f"{folder.name}.toml").exists() for each in file.parents[:2]):
+            return folder.parent, Location(folder.name, file)
+    return folder, Location(file.stem, file)
 
 
 def _versions(entry: Path) -> list[Location]:
@@ -69,13 +73,13 @@ def _versions(entry: Path) -> list[Location]:
             return [Location(entry.stem, entry)] if entry.suffix.lower() in _SUFFIXES else []
         if entry.name.endswith(_STRAY_FOLDERS):
             return []
-        folders = [
-            (n, each) for each in _visible(entry) if (n := _number(each)) is not None and each.is_dir()
-        ]
-        numbered = [
-            _in_folder(entry.name, folder, number) for number, folder in sorted(folders, reverse=True)
-        ]
-        return list(filter(None, numbered)) or list(filter(None, [_in_folder(entry.name, entry, None)]))
+        folders = [(n, each) for each in _visible(entry) if (n := _number(each)) is not None and each.is_dir()]
+        numbered = {(n, folder): _in_folder(entry.name, folder, n) for n, folder in sorted(folders, reverse=True)}
+        if not any(numbered.values()):
+            return list(filter(None, [_in_folder(entry.name, entry, None)]))
+        # An emptied folder is a bad drop, not a removed version, so `rm` then `cp` changes nothing.
+        empty = "it has no model file; copy one in, or remove the folder"
+        return [found or Location(entry.name, folder, n, empty) for (n, folder), found in numbered.items()]
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:

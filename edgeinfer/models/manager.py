@@ -6,6 +6,7 @@ import time
 import structlog
 
 from edgeinfer.models.catalog import Catalog
+from edgeinfer.models.dla_cores import DlaCores
 from edgeinfer.models.installer import Installer
 from edgeinfer.models.scan import Finding, Scanner
 from edgeinfer.models.store import Store
@@ -25,7 +26,8 @@ _NO_FOLDER_PAUSE = 1.0
 class Manager:
     def __init__(self, settings: DaemonSettings, store: Store, backend: Backend, catalog: Catalog) -> None:
         self._settings, self._store, self._backend, self._catalog = settings, store, backend, catalog
-        self._workshop = Workshop(backend.platform, settings)
+        self._workshop = Workshop(backend, settings)
+        self._cores = DlaCores(backend.dla_cores)
         self._scanner = Scanner(settings.models, settings.settle_seconds)
         self._wake = threading.Event()
         self._stopping = threading.Event()
@@ -76,6 +78,9 @@ class Manager:
             self._missing_since.clear()
             return min(_NO_FOLDER_PAUSE, self._settings.scan_seconds)
         pauses = [self._settings.scan_seconds]
+        # With yolo.onnx removed, the yolo.pt beside it must not keep the model alive.
+        serving = {name for name, supervisor in self._supervisors.items() if supervisor.has_version}
+        findings = {name: each for name, each in findings.items() if not (each.foreign and name in serving)}
         for name, finding in findings.items():
             self._missing_since.pop(name, None)
             self._supervisor(name).want(finding)
@@ -92,6 +97,8 @@ class Manager:
             if self._folder_problem != str(error):
                 log.warning("cannot read the model folder, so nothing changes", cause=str(error))
             self._folder_problem = str(error)
+            for supervisor in self._supervisors.values():
+                supervisor.annotate(f"the model folder cannot be read, so nothing changes: {error}")
             return None
         self._folder_problem = ""
         return findings
@@ -108,11 +115,11 @@ class Manager:
             supervisor.remove()
         except OSError as error:
             log.warning("cannot record the removal in the state folder", model=name, cause=str(error))
-        return self._settings.scan_seconds
+        return 0
 
     def _supervisor(self, name: str) -> Supervisor:
         if name not in self._supervisors:
-            installer = Installer(self._store.shelf(name), self._workshop, self._backend)
+            installer = Installer(self._store.shelf(name), self._workshop, self._backend, self._cores)
             self._supervisors[name] = Supervisor(name, installer, self._catalog)
             self._supervisors[name].start()
         return self._supervisors[name]

@@ -1,43 +1,59 @@
 """One build without a daemon. A daemon that later uses the same state folder finds the engine there."""
 
 import contextlib
-import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgeinfer.build.records import PLAN_FILE, Report
+from edgeinfer.build.job import PLAN_FILE, Report
 from edgeinfer.errors import MachineError, ModelError
-from edgeinfer.models.drop import Refusal
+from edgeinfer.models.drop import Drop, Refusal
+from edgeinfer.models.fittings import Fittings
 from edgeinfer.models.layouts import locate
-from edgeinfer.models.package import read_package
+from edgeinfer.models.package import Package
 from edgeinfer.models.scan import Scanner
 from edgeinfer.models.store import Store, StoredEngine
-from edgeinfer.models.version import Fittings
-from edgeinfer.models.workshop import Workshop
-from edgeinfer.runtime.engine import Platform
+from edgeinfer.models.workshop import Order, Workshop
+from edgeinfer.runtime.engine import Backend
 from edgeinfer.settings.daemon import DaemonSettings
+from edgeinfer.settings.model import LockMode
 
 
 @dataclass(frozen=True)
 class Built:
     name: str
+    engine: StoredEngine  # the first instance's
     plan: Path  # for ONNX Runtime, the stored ONNX file
-    engine: StoredEngine
-    from_store: bool
+    lock: Path | None
+    fittings: Fittings
+    notes: tuple[str, ...]
 
 
-def build_offline(file: Path, settings: DaemonSettings, platform: Platform, report: Report) -> Built:
-    root, location = locate(file.absolute())
+def read_drop(file: Path, models: Path) -> tuple[str, Drop]:
+    """The name that a daemon would give this model, and its files."""
+    root, location = locate(file.absolute(), models)
     drop = Scanner(root, settle_seconds=0).examine(location)
     if drop is None:
         raise MachineError(f"{file} is still being written; try again when it is whole")
     if isinstance(drop, Refusal):
         raise ModelError(drop.reason)
-    workshop = Workshop(platform, settings)
+    return location.name, drop
+
+
+def build_offline(
+    file: Path,
+    settings: DaemonSettings,
+    backend: Backend,
+    report: Report,
+    mode: LockMode | None = None,
+    start_from: Path | None = None,
+) -> Built:
+    name, drop = read_drop(file, settings.models)
     with contextlib.closing(Store(settings.state)) as store:
-        shelf = store.shelf(location.name)
-        package = read_package(drop, shelf.source(drop))
-        stored = shelf.engine(workshop.recipe(package))
-        engine = stored or workshop.build(shelf, package, threading.Event(), report)
-    Fittings(package, engine)  # refuses what the daemon would
-    return Built(location.name, engine.file(PLAN_FILE) or package.model, engine, from_store=bool(stored))
+        shelf = store.shelf(name)
+        package = Package(drop, shelf.source(drop))
+        order = Order(shelf, package, report, rebuild=True, mode=mode, start_from=start_from)
+        engines, notes = Workshop(backend, settings).fill(order, lambda stored, _: stored)
+        first = engines[0]
+        fittings = Fittings(package, first.manifest)
+        lock = shelf.add_to_lock(engines)
+    return Built(name, first, first.file(PLAN_FILE) or package.model, lock, fittings, (*notes, *first.manifest.notes))

@@ -1,39 +1,49 @@
-"""A drop's settings, labels and mean image, read from the store's copy."""
+"""A drop's settings and the small files that they name, read from the store's copy."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path, PurePath
 
+from edgeinfer.build.job import Data
+from edgeinfer.build.lock.file import read_supplied_lock
+from edgeinfer.files import digest_json
 from edgeinfer.models.drop import Drop
 from edgeinfer.settings.model import ModelSettings, read_model_settings
-from edgeinfer.tensors import Array
 from edgeinfer.vision.labels import read_labels
 from edgeinfer.vision.preprocess import read_mean_image
 
 
-@dataclass(frozen=True)
 class Package:
-    drop: Drop
-    folder: Path
-    settings: ModelSettings
-    labels: tuple[str, ...] = ()
-    labels_file: str | None = None
-    mean_image: Array | None = None
+    """Making one raises ModelError, which names the file at fault."""
+
+    def __init__(self, drop: Drop, folder: Path) -> None:
+        self.drop, self.folder = drop, folder
+        self.model = folder / drop.model
+        self.settings = read_model_settings(folder / drop.settings, drop.settings) if drop.settings else ModelSettings()
+        image = self.settings.image
+        self.labels_file, self._mean_file, self._table_file = labels, mean, _ = tuple(
+            os.path.normpath(PurePath(drop.settings or "").parent / name) if name else None
+            for name in (self.settings.labels, image.mean_image, self.settings.calibration.table)
+        )
+        self.labels = read_labels(folder / labels, labels) if labels else ()
+        self.mean_image = read_mean_image(folder / mean, mean, image.color) if mean else None
+        self.lock = read_supplied_lock(folder / drop.lock, drop.lock) if drop.lock else None
 
     @property
-    def model(self) -> Path:
-        return self.folder / self.drop.model
+    def data(self) -> Data:
+        return Data(
+            image=self.settings.image,
+            mean_image=self.folder / self._mean_file if self._mean_file else None,
+            table=self.folder / self._table_file if self._table_file else None,
+            samples={name: self.folder / name for name in self.drop.samples},
+        )
 
-
-def read_package(drop: Drop, folder: Path) -> Package:
-    """Raises ModelError, which names the file at fault."""
-    if drop.settings is None:
-        return Package(drop, folder, ModelSettings())
-    settings = read_model_settings(folder / drop.settings, drop.settings)
-    labels_file, mean_file = (
-        os.path.normpath(PurePath(drop.settings).parent / name) if name else None
-        for name in (settings.labels, settings.image.mean_image)
-    )
-    labels = read_labels(folder / labels_file, labels_file) if labels_file else ()
-    mean = read_mean_image(folder / mean_file, mean_file, settings.image.color) if mean_file else None
-    return Package(drop, folder, settings, labels, labels_file, mean)
+    @property
+    def calibration_digest(self) -> str | None:
+        """Data is preprocessed as in serving, so with data the image settings decide the engine too."""
+        files = self.drop.files
+        if self._table_file:
+            return files[self._table_file]
+        if not self.drop.samples:
+            return None
+        preprocessing = [self.settings.image.model_dump(exclude_defaults=True), files.get(self._mean_file or "")]
+        return digest_json([*preprocessing, *map(files.get, self.drop.samples)])

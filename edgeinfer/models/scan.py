@@ -13,8 +13,9 @@ from edgeinfer.errors import ModelError, printable, quote
 from edgeinfer.files import digest_file
 from edgeinfer.models.drop import Drop, Refusal, Wanted
 from edgeinfer.models.layouts import Location, find_models
+from edgeinfer.models.sample_files import sample_files
 from edgeinfer.models.weights import weight_files
-from edgeinfer.settings.model import read_model_settings
+from edgeinfer.settings.model import ModelSettings, read_model_settings
 
 T = TypeVar("T")
 _Stamp = tuple[int, ...]
@@ -24,6 +25,7 @@ _Stamp = tuple[int, ...]
 class Finding:
     wanted: Wanted | None  # None while the files are still changing
     notes: tuple[str, ...] = ()
+    foreign: bool = False  # only files that we cannot serve have this name
 
 
 class _UnsettledError(Exception):
@@ -41,9 +43,7 @@ def _stamp(path: Path) -> _Stamp:
 class Scanner:
     """Remembers what it has read, so that a scan of unchanged files costs only their `stat`."""
 
-    def __init__(
-        self, root: Path, settle_seconds: float, clock: Callable[[], float] = time.monotonic
-    ) -> None:
+    def __init__(self, root: Path, settle_seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
         self._root, self._settle_seconds, self._clock = root, settle_seconds, clock
         self._memory: dict[tuple[object, ...], Any] = {}
         self._older: dict[tuple[object, ...], Any] = {}
@@ -57,7 +57,7 @@ class Scanner:
             drops = [self.examine(location) for location in claim.versions]
             winner = self._name(claim.versions[0].file)
             notes = (f"{self._name(file)} is ignored, as {winner} has its name" for file in claim.passed_over)
-            findings[name] = Finding(tuple(filter(None, drops)) if all(drops) else None, tuple(notes))
+            findings[name] = Finding(tuple(filter(None, drops)) if all(drops) else None, tuple(notes), claim.foreign)
         return findings
 
     def examine(self, location: Location) -> Drop | Refusal | None:
@@ -67,9 +67,7 @@ class Scanner:
             try:
                 return self._read(location, stamps)
             except OSError as error:
-                reason = (
-                    f"{self._name(Path(error.filename or location.file))}: cannot read it: {error.strerror}"
-                )
+                reason = f"{self._name(Path(error.filename or location.file))}: cannot read it: {error.strerror}"
             except ModelError as error:
                 reason = str(error)
             self._wait_for(stamps)
@@ -96,10 +94,18 @@ class Scanner:
 
         references = [] if is_plan(file) else self._recall(weight_files, file, stamps[file])
         weights = tuple(add(file, reference, file.parent) for reference in references)
-        if settings := location.companion(self._root, ".toml"):
-            origins[self._name(settings)], stamps[settings] = settings, _stamp(settings)
-            for reference in self._recall(self._files_in_settings, settings, stamps[settings]):
+        settings, lock = (location.companion(self._root, suffix) for suffix in (".toml", ".lock"))
+        for companion in filter(None, (settings, lock)):
+            origins[self._name(companion)], stamps[companion] = companion, _stamp(companion)
+        samples: tuple[str, ...] = ()
+        if settings:
+            values = self._recall(self._read_settings, settings, stamps[settings])
+            for reference in values.files:
                 add(settings, reference, self._root)
+            if values.calibration.data:
+                _, source = self._follow(settings, values.calibration.data, self._root)
+                references = sample_files(source, self._name(source), values.calibration)
+                samples = tuple(add(settings, reference, self._root) for reference in references)
 
         self._wait_for(stamps)
         files = {name: self._recall(digest_file, path, stamps[path]) for name, path in origins.items()}
@@ -109,6 +115,8 @@ class Scanner:
             model=model,
             weights=weights,
             settings=self._name(settings) if settings else None,
+            lock=self._name(lock) if lock else None,
+            samples=samples,
             files=files,
             number=location.number,
             origins=origins,
@@ -147,8 +155,8 @@ class Scanner:
         value: T = self._memory[key]
         return value
 
-    def _files_in_settings(self, path: Path) -> list[str]:
-        return read_model_settings(path, self._name(path)).files
+    def _read_settings(self, path: Path) -> ModelSettings:
+        return read_model_settings(path, self._name(path))
 
     def _name(self, path: Path) -> str:
         """What the user calls a file."""

@@ -1,9 +1,6 @@
 """The state folder: copies of the sources, the engines, and which version is live.
 
-store/NAME/index.json           the versions
-store/NAME/sources/DROP/...     a drop's files, as they lay in the model folder
-store/NAME/engines/RECIPE/...   manifest.json, and what the build wrote
-drafts/                         unfinished work, which is renamed into place or thrown away
+docs/architecture.md shows its layout.
 """
 
 import contextlib
@@ -11,7 +8,7 @@ import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -20,45 +17,20 @@ import pydantic
 import structlog
 
 from edgeinfer import files
-from edgeinfer.build.records import CACHE_FILE, Manifest, Recipe, Record
+from edgeinfer.build.job import LOCK_FILE, Manifest, Recipe
+from edgeinfer.build.lock.file import Lock, read_lock
+from edgeinfer.build.record import Record
 from edgeinfer.errors import MachineError
 from edgeinfer.models.drop import Drop
-from edgeinfer.runtime.engine import Platform
+from edgeinfer.models.index import Index
 
 log = structlog.get_logger()
 
 FORMAT = 1
-_KEPT_VERSIONS = 2
+_DRAFTS = ".drafts"  # no model's name starts with a dot
 _INDEX, _MANIFEST = "index.json", "manifest.json"
 
 R = TypeVar("R", bound=Record)
-
-
-class StoredVersion(Record):
-    number: int
-    drop: Drop
-    recipe: str
-
-
-class Index(Record):
-    versions: tuple[StoredVersion, ...] = ()  # the latest to go live first
-    live: int | None = None
-    highest: int = 0
-
-    @property
-    def live_drop(self) -> Drop | None:
-        return next((version.drop for version in self.versions if version.number == self.live), None)
-
-    def number_for(self, drop: Drop) -> int:
-        if drop.number is not None:
-            return drop.number
-        unchanged = self.live_drop and self.live_drop.digest == drop.digest
-        return self.live if unchanged and self.live is not None else self.highest + 1
-
-    def with_live(self, version: StoredVersion) -> "Index":
-        others = [each for each in self.versions if each.number != version.number]
-        versions = (version, *others)[:_KEPT_VERSIONS]
-        return Index(versions=versions, live=version.number, highest=max(self.highest, version.number))
 
 
 @dataclass(frozen=True)
@@ -91,36 +63,41 @@ class Store:
                 f"the state folder {root} is in use by another edgeinfer; stop that one, or choose another "
                 "folder with --state"
             ) from None
-        shutil.rmtree(root / "drafts", ignore_errors=True)
+        shutil.rmtree(root / "store" / _DRAFTS, ignore_errors=True)
 
     def names(self) -> list[str]:
         return sorted(path.parent.name for path in self.root.glob(f"store/*/{_INDEX}"))
 
     def shelf(self, name: str) -> "Shelf":
-        return Shelf(self, self.root / "store" / name)
-
-    @contextlib.contextmanager
-    def draft(self) -> Iterator[Path]:
-        """A path that does not exist yet. What is still there afterwards is removed."""
-        files.make_folder(self.root / "drafts")
-        with tempfile.TemporaryDirectory(dir=self.root / "drafts", ignore_cleanup_errors=True) as folder:
-            yield Path(folder) / "draft"
+        return Shelf(self.root, name)
 
     def close(self) -> None:
         os.close(self._lock)
 
 
 class Shelf:
-    """One model's part of the store. Whatever is read is checked against its digest first."""
+    """One model's part of the store. Whatever is read is checked against its digest first.
 
-    def __init__(self, store: Store, folder: Path) -> None:
-        self.store, self._folder = store, folder
+    Reading is safe beside a running daemon; to write, get the shelf from an open Store.
+    """
+
+    def __init__(self, root: Path, name: str) -> None:
+        self.name = name
+        self._folder, self._drafts = root / "store" / name, root / "store" / _DRAFTS
+        self.lock_file = self._folder / "model.lock"
+
+    @contextlib.contextmanager
+    def draft(self) -> Iterator[Path]:
+        """A path that does not exist yet, in a folder that is removed afterwards."""
+        files.make_folder(self._drafts)
+        with tempfile.TemporaryDirectory(dir=self._drafts, ignore_cleanup_errors=True) as folder:
+            yield Path(folder) / "draft"
 
     def read_index(self) -> Index:
         return _read_record(Index, self._folder / _INDEX) or Index()
 
     def write_index(self, index: Index) -> None:
-        with self.store.draft() as draft:
+        with self.draft() as draft:
             _write_record(index, draft)
             files.publish(draft, self._folder / _INDEX)
 
@@ -131,7 +108,7 @@ class Shelf:
             return folder
         if not drop.origins:
             raise MachineError("its stored copy is damaged; copy it into the model folder again")
-        with self.store.draft() as draft:
+        with self.draft() as draft:
             for name, digest in drop.files.items():
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 with (draft / name).open("wb") as copy:
@@ -151,18 +128,34 @@ class Shelf:
         self._replace(folder, draft)
         return StoredEngine(folder, manifest)
 
-    def latest_cache(self, platform: Platform) -> Path | None:
-        """The timing or runtime cache of the last build for this platform."""
-        for path in sorted(self._folder.glob(f"engines/*/{CACHE_FILE}"), key=lambda p: -p.stat().st_mtime_ns):
-            manifest = _read_record(Manifest, path.parent / _MANIFEST)
-            fits = manifest and manifest.recipe.platform == platform
-            if manifest and fits and files.digest_file(path) == manifest.files.get(CACHE_FILE):
-                return path
-        return None
+    def manifests(self) -> list[Manifest]:
+        """The newest first."""
+        paths = sorted(self._folder.glob(f"engines/*/{_MANIFEST}"), key=lambda path: -path.stat().st_mtime_ns)
+        return [manifest for path in paths if (manifest := _read_record(Manifest, path))]
 
-    def prune(self, index: Index, spare_recipe: str | None = None) -> None:
-        """Remove what no version uses, except the engine of `spare_recipe`."""
-        kept = {spare_recipe, *(v.recipe for v in index.versions), *(v.drop.digest for v in index.versions)}
+    def read_lock(self) -> Lock | None:
+        try:
+            return read_lock(self.lock_file, str(self.lock_file))
+        except FileNotFoundError:
+            return None
+        except files.DamagedFileError as error:
+            log.warning("the stored lock is damaged, and is set aside", cause=str(error))
+            self.lock_file.replace(self.lock_file.with_suffix(".damaged"))
+            return None
+
+    def add_to_lock(self, engines: Sequence[StoredEngine]) -> Path | None:
+        """Make these engines what the lock holds for their platform. None if they recorded nothing."""
+        paths = dict.fromkeys(filter(None, (engine.file(LOCK_FILE) for engine in engines)))
+        if not (entries := [entry for path in paths for entry in read_lock(path, str(path)).entries]):
+            return None
+        with self.draft() as draft:
+            draft.write_bytes((self.read_lock() or Lock(entries=())).with_entries(entries).to_bytes())
+            files.publish(draft, self.lock_file)
+        return self.lock_file
+
+    def prune(self, index: Index, spare_recipes: Iterable[str]) -> None:
+        """Remove what no version uses, except the engines of `spare_recipes`."""
+        kept = {*spare_recipes, *(name for v in index.versions for name in (v.drop.digest, *v.recipes))}
         for folder in [*self._folder.glob("sources/*"), *self._folder.glob("engines/*")]:
             if folder.name not in kept:
                 shutil.rmtree(folder, ignore_errors=True)

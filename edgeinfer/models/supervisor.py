@@ -9,7 +9,7 @@ import structlog
 
 from edgeinfer.errors import CancelledError, EdgeinferError, ModelError, printable
 from edgeinfer.models import policy
-from edgeinfer.models.catalog import Catalog, Progress, State, Status
+from edgeinfer.models.catalog import Catalog, InstanceStatus, Progress, State, Status
 from edgeinfer.models.drop import Drop
 from edgeinfer.models.installer import Installer
 from edgeinfer.models.scan import Finding
@@ -36,7 +36,7 @@ class Supervisor:
         self._version: Version | None = None
         self._attempt: _Attempt | None = None
         self._notes: tuple[str, ...] = ()
-        self._missing = False
+        self._missing = self._settling = False
         self._stopping = False
         self._thread = threading.Thread(target=self._work, name=f"model {name}", daemon=True)
 
@@ -66,6 +66,7 @@ class Supervisor:
             self._missing = finding is None
             self._notes = finding.notes if finding else ()
             wanted = finding.wanted if finding else ()
+            self._settling = wanted is None
             if wanted is None:
                 self._update()
                 return
@@ -77,6 +78,12 @@ class Supervisor:
                 log.error("drop refused", model=self._name, reason=wanted[0].reason)
             if self._attempt and not policy.still_wanted(self._situation, self._attempt.drop):
                 self._attempt.cancelled.set()
+
+    def annotate(self, note: str) -> None:
+        """Show a note until the next scan that works."""
+        with self._changed:
+            self._notes = (note,)
+            self._update()
 
     def close(self) -> None:
         """End the work under way, and unload the live version once its requests are done."""
@@ -100,9 +107,7 @@ class Supervisor:
         structlog.contextvars.bind_contextvars(model=self._name)
         while attempt := self._next_attempt():
             try:
-                self._swap(
-                    attempt.drop, self._installer.install(attempt.drop, attempt.cancelled, self._report)
-                )
+                self._swap(attempt.drop, self._installer.install(attempt.drop, attempt.cancelled, self._report))
             except CancelledError:
                 log.info("build cancelled", file=attempt.drop.model)
             except Exception as error:  # noqa: BLE001 - whatever a drop causes, the next must get its turn
@@ -141,9 +146,7 @@ class Supervisor:
                 failure = policy.Failure(reason, attempts, time.monotonic() + delay)
             self._attempt = None
             self._update(failures={**self._situation.failures, drop.digest: failure})
-        log.error(
-            "drop failed", reason=failure.reason, exc_info=not isinstance(error, EdgeinferError | OSError)
-        )
+        log.error("drop failed", reason=failure.reason, exc_info=not isinstance(error, EdgeinferError | OSError))
 
     def _report(self, phase: str, fraction: float) -> None:
         with self._changed:
@@ -166,7 +169,7 @@ class Supervisor:
     def _status(self) -> Status:
         situation, version = self._situation, self._version
         reason = policy.reason(situation)
-        settling = not (situation.wanted or self.has_version)
+        settling = not self.has_version and (self._settling or not situation.wanted)
         if self._missing:
             reason = "it has left the model folder, and will be unloaded unless it comes back"
         elif settling:
@@ -179,5 +182,6 @@ class Supervisor:
             served_by=version.served_by if version else None,
             reason=reason,
             progress=self._attempt.progress if self._attempt else None,
+            instances=tuple(map(InstanceStatus.of, version.instances)) if version else (),
             notes=tuple(map(printable, self._notes + (version.notes if version else ()))),
         )

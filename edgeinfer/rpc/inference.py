@@ -38,9 +38,7 @@ class _Arrival(NamedTuple):
 
 
 class InferenceService:
-    def __init__(
-        self, pipeline: Pipeline, catalog: Catalog, calls: Calls, platform: str, reason: str
-    ) -> None:
+    def __init__(self, pipeline: Pipeline, catalog: Catalog, calls: Calls, platform: str, reason: str) -> None:
         """`reason` says why the platform is not TensorRT."""
         self._pipeline, self._catalog, self._calls = pipeline, catalog, calls
         self._platform, self._platform_reason = platform, reason
@@ -118,22 +116,16 @@ class InferenceService:
 
     def _list_models(self, _: pb.ListModelsRequest, context: grpc.ServicerContext) -> pb.ListModelsReply:
         models = map(messages.message_from_status, self._catalog.statuses())
-        return pb.ListModelsReply(
-            models=models, platform=self._platform, platform_reason=self._platform_reason
-        )
+        return pb.ListModelsReply(models=models, platform=self._platform, platform_reason=self._platform_reason)
 
-    def _get_metadata(
-        self, request: pb.GetMetadataRequest, context: grpc.ServicerContext
-    ) -> pb.ModelMetadata:
+    def _get_metadata(self, request: pb.GetMetadataRequest, context: grpc.ServicerContext) -> pb.ModelMetadata:
         try:
             with self._catalog.lease(request.model) as version:
                 return messages.metadata_from_version(request.model, version)
         except RequestError as error:
             _abort(context, error)
 
-    def _watch_models(
-        self, _: pb.WatchModelsRequest, context: grpc.ServicerContext
-    ) -> Iterator[pb.ModelStatus]:
+    def _watch_models(self, _: pb.WatchModelsRequest, context: grpc.ServicerContext) -> Iterator[pb.ModelStatus]:
         unsent: dict[str, Status] = {}
         wake = threading.Event()
 

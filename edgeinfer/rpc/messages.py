@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from edgeinfer.errors import InvalidRequestError, printable
 from edgeinfer.models.catalog import Status
-from edgeinfer.models.version import ServedBy, Version
+from edgeinfer.models.version import Instance, ServedBy, Version
 from edgeinfer.serving.request import Reply, Value
 from edgeinfer.vision.images import EncodedImage, PixelFormat, RawImage
 from edgeinfer.wire import inference_pb2 as pb
@@ -54,6 +54,7 @@ def message_from_status(status: Status) -> pb.ModelStatus:
         reason=status.reason,
         progress=pb.Progress(**vars(status.progress)) if status.progress else None,
         notes=status.notes,
+        instances=(pb.Instance(**vars(instance)) for instance in status.instances),
     )
 
 
@@ -64,7 +65,14 @@ def metadata_from_version(name: str, version: Version) -> pb.ModelMetadata:
         inputs=map(message_from_spec, version.interface.inputs),
         outputs=map(message_from_spec, version.interface.outputs),
         labels=map(printable, version.fittings.labels),
+        placements=(_placement(each) for each in version.instances if each.manifest.placement.layers),
     )
+
+
+def _placement(instance: Instance) -> pb.Placement:
+    placement = instance.manifest.placement
+    layers = (pb.Layer(name=printable(each.name), kind=each.kind, device=each.device) for each in placement.layers)
+    return pb.Placement(device=instance.served_by.device, layers=layers, hand_overs=placement.hand_overs)
 
 
 def _served_by(served_by: ServedBy | None) -> pb.ServedBy | None:

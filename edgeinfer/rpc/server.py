@@ -48,14 +48,15 @@ class Server:
     def start(self) -> None:
         self._server.start()
 
-    def stop(self, timeout: float) -> None:
-        """Refuse new calls, and finish the work that was accepted."""
+    def stop(self, timeout: float) -> bool:
+        """Refuse new calls, and finish the work that was accepted. False if that did not end in time."""
         self._health.enter_graceful_shutdown()
         self._server.stop(timeout + _LAST_REPLIES_SECONDS)
-        if not self._calls.drain(timeout):
+        if not (finished := self._calls.drain(timeout)):
             log.warning("some calls did not finish in time, and are cut off", seconds=timeout)
         # What is left, such as a health watch, would never end by itself.
-        self._server.stop(_LAST_REPLIES_SECONDS).wait()
+        self._server.stop(_LAST_REPLIES_SECONDS).wait(2 * _LAST_REPLIES_SECONDS)
+        return finished
 
     def _listen(self, text: str, insecure: bool) -> str:
         address = parse_address(text)

@@ -13,7 +13,7 @@ import onnxruntime
 from edgeinfer.errors import InvalidRequestError, ModelError, RequestError
 from edgeinfer.runtime.engine import Platform, Run
 from edgeinfer.runtime.layout import pack_nibbles, unpack_nibbles
-from edgeinfer.runtime.samples import sample
+from edgeinfer.runtime.samples import sample, usual_shape
 from edgeinfer.tensors import (
     DYNAMIC,
     EXTENDED_TYPES,
@@ -30,10 +30,12 @@ _FATAL_ONLY = 4  # ONNX Runtime would print every error that it also raises
 
 
 class CpuBackend:
+    dla_cores = 0
+
     def __init__(self) -> None:
         self.platform = Platform("onnxruntime", onnxruntime.__version__, f"{platform.machine()} CPU")
 
-    def load(self, plan: Path, interface: Interface, cache: Path | None = None) -> "CpuEngine":
+    def load(self, plan: Path, interface: Interface, cache: bytes = b"", dla_core: int | None = None) -> "CpuEngine":
         return CpuEngine(plan, interface)
 
 
@@ -66,7 +68,7 @@ class CpuEngine:
     def warm_up(self) -> list[str]:
         specs = self.interface.inputs
         try:
-            self.run({spec.name: sample(spec.dtype, _guess_shape(spec)) for spec in specs})
+            self.run({spec.name: sample(spec.dtype, usual_shape(spec)) for spec in specs})
         except RequestError as error:
             # Only floats of a fixed shape are sure to be valid, whatever their values.
             if all(is_float(s.dtype) and s.shape is not None and DYNAMIC not in s.shape for s in specs):
@@ -108,14 +110,6 @@ def _array_from_value(value: Any, spec: TensorSpec) -> Array:
         return unpack_nibbles(packed, array.dtype, array.shape)
     ctypes.memmove(array.ctypes.data, value.data_ptr(), array.nbytes)
     return array
-
-
-def _guess_shape(spec: TensorSpec) -> tuple[int, ...]:
-    if spec.range:
-        return spec.range.opt
-    # A batch of one; 32 survives the strides of most image models.
-    sizes = enumerate(spec.shape or ())
-    return tuple(size if size != DYNAMIC else 32 if axis else 1 for axis, size in sizes)
 
 
 def _cause(error: Exception, model: Path | None = None) -> str:

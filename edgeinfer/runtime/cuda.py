@@ -44,8 +44,7 @@ class Gpu:
             self._context = device.retain_primary_context()
         except CudaError as error:
             raise MachineError(
-                f"no usable GPU ({error}); check the driver, and that this user is in the groups "
-                "video and render"
+                f"no usable GPU ({error}); check the driver, and that this user is in the groups video and render"
             ) from error
         major, minor = device.compute_capability()
         self.name = f"{device.name()} (sm_{major}{minor})"

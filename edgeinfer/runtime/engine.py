@@ -20,6 +20,10 @@ class Platform:
     def __str__(self) -> str:
         return f"{self.backend} {self.version} on {self.hardware}"
 
+    @property
+    def in_full(self) -> str:
+        return f"{self} with CUDA {self.cuda}" if self.cuda else str(self)
+
 
 class Run(NamedTuple):
     """The outputs belong to the caller."""
@@ -48,6 +52,7 @@ class Engine(Protocol):
 
 class Backend(Protocol):
     platform: Platform
+    dla_cores: int
 
-    def load(self, plan: Path, interface: Interface, cache: Path | None = None) -> Engine:
+    def load(self, plan: Path, interface: Interface, cache: bytes = b"", dla_core: int | None = None) -> Engine:
         """Load what a build made. Raises ModelError or MachineError."""

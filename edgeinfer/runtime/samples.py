@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from edgeinfer.tensors import Array, Shape, ShapeRange, is_float, numpy_type
+from edgeinfer.tensors import DYNAMIC, Array, Shape, ShapeRange, TensorSpec, is_float, numpy_type
 
 _MOST_BATCH_SIZES = 16
 
@@ -12,8 +12,16 @@ _MOST_BATCH_SIZES = 16
 def sample(dtype: str, shape: Shape) -> Array:
     """The same values each time. Integers are 1, which is safe as a divisor, a count and most indices."""
     if is_float(dtype):
-        return np.asarray(np.random.default_rng(0).random(shape, np.float32)).astype(numpy_type(dtype))
+        # Locks hold digests of the outputs for these, and only RandomState's stream is frozen for good.
+        return np.asarray(np.random.RandomState(0).random_sample(shape)).astype(numpy_type(dtype))
     return np.full(shape, "1" if dtype == "string" else 1, numpy_type(dtype))
+
+
+def usual_shape(spec: TensorSpec) -> Shape:
+    """Without a range, a guess: a batch of one, and 32, which survives the strides of most image models."""
+    if spec.range:
+        return spec.range.opt
+    return tuple(size if size != DYNAMIC else 32 if axis else 1 for axis, size in enumerate(spec.shape or ()))
 
 
 def trial_extents(ranges: Mapping[str, ShapeRange], every_batch: bool) -> list[dict[str, Shape]]:

@@ -1,13 +1,16 @@
 """The one request path: lease, check, preprocess, queue, run."""
 
+import os
+import threading
 import time
+import weakref
 
 import numpy as np
 import structlog
 
 from edgeinfer.errors import InvalidRequestError, RequestError, quote, quote_all
 from edgeinfer.models.catalog import Catalog
-from edgeinfer.models.version import Version
+from edgeinfer.models.version import Instance, Version
 from edgeinfer.serving.request import Reply, Request
 from edgeinfer.serving.turnstile import Turnstile
 from edgeinfer.settings.daemon import DaemonSettings
@@ -20,7 +23,9 @@ log = structlog.get_logger()
 class Pipeline:
     def __init__(self, catalog: Catalog, settings: DaemonSettings) -> None:
         self._catalog, self._settings = catalog, settings
-        self._queues: dict[str, Turnstile] = {}
+        self._queues: weakref.WeakKeyDictionary[Version, Turnstile[Instance]] = weakref.WeakKeyDictionary()
+        # A small file can hold a huge picture, and more at once than there are cores would be no faster.
+        self._decoding = threading.Semaphore(os.cpu_count() or 1)
 
     def answer(self, request: Request) -> Reply:
         """Runs on the calling thread. Never raises: a failure is a reply too."""
@@ -43,26 +48,28 @@ class Pipeline:
         return reply
 
     def _run(self, request: Request, version: Version, reply: Reply) -> None:
-        timing = reply.timing
+        timing, queue = reply.timing, self._queue(version)
         _check_outputs(request, version)
-        inputs = self._prepare(request, version)
-        prepared_ns = time.monotonic_ns()
-        timing.preprocess_ns = prepared_ns - request.taken_ns
-
-        queue = self._queue(request.model)
-        try:
-            queue.enter(request)
-        finally:
-            timing.queue_ns += time.monotonic_ns() - prepared_ns
-        try:
-            outputs, timing.copy_in_ns, timing.compute_ns, timing.copy_out_ns = version.engine.run(inputs)
-        finally:
-            queue.leave()
+        with queue.place(request):
+            inputs = self._prepare(request, version)
+            prepared_ns = time.monotonic_ns()
+            timing.preprocess_ns = prepared_ns - request.taken_ns
+            try:
+                instance = queue.take(request)
+            finally:
+                timing.queue_ns += time.monotonic_ns() - prepared_ns
+            try:
+                request.check_alive()
+                reply.served_by = instance.served_by
+                outputs, timing.copy_in_ns, timing.compute_ns, timing.copy_out_ns = instance.engine.run(inputs)
+            finally:
+                queue.give_back(instance)
         reply.outputs = {name: outputs[name] for name in request.outputs} if request.outputs else outputs
 
-    def _queue(self, model: str) -> Turnstile:
-        """One for all of a model's versions, so that a swap keeps the order."""
-        return self._queues.get(model) or self._queues.setdefault(model, Turnstile(self._settings.max_queue))
+    def _queue(self, version: Version) -> Turnstile[Instance]:
+        return self._queues.get(version) or self._queues.setdefault(
+            version, Turnstile(version.instances, self._settings.max_queue)
+        )
 
     def _prepare(self, request: Request, version: Version) -> dict[str, Array]:
         specs = version.interface.inputs
@@ -75,7 +82,8 @@ class Pipeline:
                 value = read()
                 if not isinstance(value, np.ndarray):
                     preprocess = version.fittings.preprocessor(spec.name)
-                    value = preprocess(decode(value, self._settings.max_image_pixels))
+                    with self._decoding:
+                        value = preprocess(decode(value, self._settings.max_image_pixels))
                 spec.check(value)
             except InvalidRequestError as error:
                 raise InvalidRequestError(f"input {quote(spec.name)} {error}") from None

@@ -29,9 +29,7 @@ class Request:
 
     def check_alive(self) -> None:
         if self.deadline_ns is not None and time.monotonic_ns() > self.deadline_ns:
-            raise DeadlineError(
-                "the request's time ran out before the model could run it; allow more, or send less"
-            )
+            raise DeadlineError("the request's time ran out before the model could run it; allow more, or send less")
         if not self.is_wanted():
             raise CancelledError("the client has gone")
 

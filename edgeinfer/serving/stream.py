@@ -27,11 +27,7 @@ class Stream(Generic[Frame]):
     """
 
     def __init__(
-        self,
-        frames: Iterator[Frame],
-        answer: Callable[[Frame], None],
-        on_end: Callable[[], None],
-        max_bytes: int,
+        self, frames: Iterator[Frame], answer: Callable[[Frame], None], on_end: Callable[[], None], max_bytes: int
     ) -> None:
         self._frames, self._answer, self._on_end, self._max_bytes = frames, answer, on_end, max_bytes
         self._reading = threading.Lock()

@@ -1,15 +1,31 @@
 """A model's optional NAME.toml."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from edgeinfer.errors import ModelError
+from edgeinfer.errors import ModelError, quote
 from edgeinfer.settings.parsing import Settings, read_toml, validate
 
+ALL_TENSORS = "*"
+
+LockMode = Literal["auto", "strict", "retune", "min-workspace"]
 _Size = Annotated[int, Field(gt=0, le=16384)]
 _OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+_AutoOrMany = BeforeValidator(lambda v: [] if v in ("auto", ["auto"]) else [v] if isinstance(v, str) else v)
+_OneOrEach = BeforeValidator(lambda value: {ALL_TENSORS: value} if isinstance(value, str) else value)
+_TensorFormat = Literal["linear", "chw2", "chw4", "chw16", "chw32", "hwc", "hwc8", "hwc16", "dla_linear", "dla_hwc4"]
+
+
+def _check_device(name: str) -> str:
+    if not re.fullmatch(r"gpu|dla[0-9]?", name):
+        raise ValueError(f'{quote(name)} is not a device; write "gpu", "dla", or a core such as "dla0"')
+    return name
+
+
+_Device = Annotated[str, AfterValidator(_check_device)]
 
 
 class ShapeSettings(Settings):
@@ -60,18 +76,65 @@ class ImageSettings(Settings):
         return self
 
 
+class CalibrationSettings(Settings):
+    """Where INT8 ranges come from. `ranges` beats the table or the data; `default_range` fills the gaps."""
+
+    table: str | None = None
+    data: str | None = None
+    batch_size: PositiveInt = 1
+    first_batch: NonNegativeInt = 0
+    batches: PositiveInt | None = None
+    ranges: dict[str, PositiveFloat] = Field(default_factory=dict)
+    default_range: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> "CalibrationSettings":
+        if self.table and self.data:
+            raise ValueError("give table or data, not both")
+        return self
+
+    @property
+    def given(self) -> bool:
+        return bool(self.table or self.data or self.ranges or self.default_range)
+
+
 class BuildSettings(Settings):
     """The settings that decide an engine. Changing one rebuilds it."""
 
     max_batch_size: PositiveInt | None = None
     shapes: dict[str, ShapeSettings] = Field(default_factory=dict)
+    precision: Literal["auto", "fp32", "fp16", "int8"] = "auto"
+    tf32: bool = True
+    keep_fp32: Annotated[tuple[str, ...], _OneOrMany] = ()
+    calibration: CalibrationSettings = CalibrationSettings()
+    gpu_fallback: bool = True
+    workspace_mb: PositiveInt | None = None
+    optimization_level: Annotated[int, Field(ge=0, le=5)] | None = None
+    sparse_weights: bool = False
+    io_formats: Annotated[dict[str, _TensorFormat], _OneOrEach] = Field(default_factory=dict)
+
+    @property
+    def limits_shapes(self) -> bool:
+        return bool(self.shapes or self.max_batch_size)
 
 
 class ModelSettings(BuildSettings):
-    """All of a model's settings. Those added here change without a rebuild."""
+    """All of a model's settings. Those added here say how to use engines, not what is in them."""
 
     labels: str | None = None
     image: ImageSettings = ImageSettings()
+    devices: Annotated[tuple[_Device, ...], _AutoOrMany] = ()  # none means auto
+    instances: Annotated[tuple[_Device, ...], _OneOrMany] = Field(default=(), max_length=16)
+    latency_budget_ms: PositiveFloat = 33
+    lock_mode: LockMode = "auto"
+    relax_after_upgrade: bool = True
+    verbose_build: bool = False
+
+    @model_validator(mode="after")
+    def _one_way_to_place(self) -> "ModelSettings":
+        if self.devices and self.instances:
+            raise ValueError("give devices (the first that works serves) or instances (all serve), not both")
+        return self
 
     @property
     def build(self) -> BuildSettings:
@@ -79,8 +142,9 @@ class ModelSettings(BuildSettings):
 
     @property
     def files(self) -> list[str]:
-        """The files that these settings name, relative to the settings file."""
-        return [name for name in (self.labels, self.image.mean_image) if name is not None]
+        """The files that these settings name, relative to the settings file. Calibration data is apart."""
+        named = (self.labels, self.image.mean_image, self.calibration.table)
+        return [name for name in named if name is not None]
 
 
 def read_model_settings(path: Path, name: str) -> ModelSettings:

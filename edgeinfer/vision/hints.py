@@ -15,6 +15,7 @@ class Hints:
     stride: int | None = None
     resize: str | None = None
     precision: str | None = None
+    dla_core: int | None = None
 
 
 def read_hints(metadata: Mapping[str, str]) -> Hints:
@@ -29,6 +30,7 @@ def read_hints(metadata: Mapping[str, str]) -> Hints:
         stride=stride if _is_size(stride) else None,
         resize="crop" if metadata.get("task") == "classify" else "letterbox",
         precision=_precision(args),
+        dla_core=int(core) if (core := metadata.get("dla", "")) in ("0", "1") else None,
     )
 
 

@@ -10,6 +10,7 @@ from edgeinfer.errors import InvalidRequestError
 
 PixelFormat = Literal["rgb", "bgr", "gray"]
 
+MAX_FILE_PIXELS = 1 << 28  # for pictures in the model folder
 _FILE_FORMATS = ("JPEG", "PNG", "PPM")  # Pillow's PPM covers PGM
 _RAW_MODES = {"rgb": ("RGB", "RGB"), "bgr": ("RGB", "BGR"), "gray": ("L", "L")}
 

@@ -11,10 +11,8 @@ from edgeinfer.errors import InvalidRequestError, ModelError, quote
 from edgeinfer.settings.model import ImageSettings
 from edgeinfer.tensors import DYNAMIC, Array, TensorSpec, format_shape, is_float, numpy_type
 from edgeinfer.vision.hints import Hints
-from edgeinfer.vision.images import EncodedImage, decode
+from edgeinfer.vision.images import MAX_FILE_PIXELS, EncodedImage, decode
 from edgeinfer.vision.resize import Size, fit
-
-_MAX_MEAN_PIXELS = 1 << 26
 
 
 class NotAnImageInputError(Exception):
@@ -24,9 +22,7 @@ class NotAnImageInputError(Exception):
 class Preprocessor:
     """Computes ((pixel - mean_image) * scale - mean) / std for one input."""
 
-    def __init__(
-        self, spec: TensorSpec, settings: ImageSettings, hints: Hints, mean_image: Array | None
-    ) -> None:
+    def __init__(self, spec: TensorSpec, settings: ImageSettings, hints: Hints, mean_image: Array | None) -> None:
         self._spec, self._settings = spec, settings
         self._resize = settings.resize or hints.resize or "stretch"
         self._axes = _axes(spec, settings)
@@ -89,9 +85,7 @@ class Preprocessor:
 
     def _channels_first(self, mean_image: Array) -> Array:
         if self._size is None:
-            raise NotAnImageInputError(
-                "image.mean_image needs a fixed size; set image.width and image.height"
-            )
+            raise NotAnImageInputError("image.mean_image needs a fixed size; set image.width and image.height")
         (width, height), channels = self._size, self._channels
         mean = mean_image.astype(np.float32)
         if mean.shape[-3:] == (height, width, channels) and mean.size == height * width * channels:
@@ -133,7 +127,7 @@ def read_mean_image(path: Path, name: str, color: str) -> Array:
         if data.startswith(b"\x93NUMPY"):
             mean: Array = np.load(io.BytesIO(data), allow_pickle=False).astype(np.float32)
             return mean
-        pixels = np.asarray(decode(EncodedImage(data), _MAX_MEAN_PIXELS))
+        pixels = np.asarray(decode(EncodedImage(data), MAX_FILE_PIXELS))
     except (ValueError, TypeError, EOFError) as error:
         raise ModelError(f"{name}: it is not an array of numbers: {error}") from None
     except InvalidRequestError as error:

@@ -48,9 +48,7 @@ def _crop(picture: Image.Image, size: Size, fraction: float, interpolation: str)
     return _scale(picture, size, box, interpolation)
 
 
-def _scale(
-    picture: Image.Image, size: Size, box: tuple[float, float, float, float], interpolation: str
-) -> Image.Image:
+def _scale(picture: Image.Image, size: Size, box: tuple[float, float, float, float], interpolation: str) -> Image.Image:
     if interpolation in _PILLOW_FILTERS:
         return picture.resize(size, _PILLOW_FILTERS[interpolation], box)
     # Unlike resize, transform does not widen its filter when it shrinks. That is OpenCV's INTER_LINEAR.

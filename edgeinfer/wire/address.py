@@ -37,6 +37,4 @@ def parse_address(text: str) -> Address:
         host, _, port = text.rpartition(":")
         if host and "/" not in host and port.isdecimal() and int(port) < 65536:
             return TcpAddress(host.strip("[]"), int(port))
-    raise UsageError(
-        f"{quote(text)} is not an address; write HOST:PORT or unix:PATH, such as {DEFAULT_ADDRESS}"
-    )
+    raise UsageError(f"{quote(text)} is not an address; write HOST:PORT or unix:PATH, such as {DEFAULT_ADDRESS}")

@@ -7,16 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from edgeinfer.errors import InvalidRequestError
-from edgeinfer.tensors import (
-    TYPE_NAMES,
-    TYPE_NUMBERS,
-    Array,
-    Shape,
-    ShapeRange,
-    TensorSpec,
-    numpy_type,
-    type_name,
-)
+from edgeinfer.tensors import TYPE_NAMES, TYPE_NUMBERS, Array, Shape, ShapeRange, TensorSpec, numpy_type, type_name
 from edgeinfer.wire import inference_pb2 as pb
 
 _LENGTH = struct.Struct("<I")
@@ -83,8 +74,7 @@ def _read_strings(data: bytes, shape: Shape) -> Array:
         return np.array(list(_split_strings(data, math.prod(shape))), dtype=object).reshape(shape)
     except (struct.error, ValueError):
         raise InvalidRequestError(
-            f"does not hold the {math.prod(shape)} strings of shape {list(shape)}, "
-            "each a uint32 length and then UTF-8"
+            f"does not hold the {math.prod(shape)} strings of shape {list(shape)}, each a uint32 length and then UTF-8"
         ) from None
 
 

@@ -9,9 +9,7 @@ from edgeinfer.vision.hints import Hints
 
 def profiles(inputs, **settings):
     """`inputs` gives each dimension as a size or a name."""
-    specs = [
-        TensorSpec(n, "f", tuple(-1 if isinstance(d, str) else d for d in dims)) for n, dims in inputs.items()
-    ]
+    specs = [TensorSpec(n, "f", tuple(-1 if isinstance(d, str) else d for d in dims)) for n, dims in inputs.items()]
     names = {name: [d if isinstance(d, str) else "" for d in dims] for name, dims in inputs.items()}
     found = Ranges(specs, names, BuildSettings(**settings), Hints()).profiles()
     return [{name: (each.min, each.max) for name, each in profile.items()} for profile in found]

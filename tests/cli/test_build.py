@@ -16,15 +16,7 @@ from tests.support.daemon import edgeinfer
 def build_with_rtx(tmp_path):
     def build(model, *flags):
         (tmp_path / "m.onnx").write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
-        arguments = [
-            "build",
-            tmp_path / "m.onnx",
-            "--state",
-            tmp_path / "state",
-            "--backend",
-            "tensorrt",
-            *flags,
-        ]
+        arguments = ["build", tmp_path / "m.onnx", "--state", tmp_path / "state", "--backend", "tensorrt", *flags]
         return edgeinfer(*arguments, CUDA_VISIBLE_DEVICES="")
 
     return build
@@ -37,7 +29,13 @@ def test_rtx_builds_a_real_plan_and_says_which_checks_it_left_out(build_with_rtx
     assert Path(first["plan"]).read_bytes().startswith(b"vtrt")
     assert (first["backend"], first["precision"]) == ("tensorrt", "fp32")
     assert any("checks left out" in note for note in first["notes"])
-    assert (first["from_store"], again["from_store"], again["plan"]) == (False, True, first["plan"])
+    assert (first["algorithms"], first["verified"]) == ("recorded", [])
+    assert (again["algorithms"], again["verified"]) == ("replayed", ["choices", "plan"])
+
+    new_weights = json.loads(build_with_rtx((ASSETS / "digits-2.onnx").read_bytes(), "--json").stdout)
+    assert (new_weights["algorithms"], new_weights["verified"]) == ("replayed", ["choices"])
+    assert "does not repeat its lock: layer " in build_with_rtx(models.convolutions(1), "--strict").stderr
+    assert json.loads(build_with_rtx(models.convolutions(1), "--json").stdout)["algorithms"] == "partial"
 
 
 @needs_rtx
@@ -71,9 +69,7 @@ def test_rtx_refusals_name_the_file_and_the_cause(build_with_rtx, tmp_path, mode
 def test_a_daemon_finds_what_was_built_into_its_state_folder(unstarted, tmp_path, backend):
     (tmp_path / "net/3").mkdir(parents=True)
     (tmp_path / "net/3/model.onnx").write_bytes(models.add(1).SerializeToString())
-    done = edgeinfer(
-        "build", tmp_path / "net/3/model.onnx", "--state", unstarted.state, "--json", backend=backend
-    )
+    done = edgeinfer("build", tmp_path / "net/3/model.onnx", "--state", unstarted.state, "--json", backend=backend)
     assert Path(json.loads(done.stdout)["plan"]).is_file()
 
     shutil.move(tmp_path / "net", unstarted.models)

@@ -124,6 +124,17 @@ def test_a_broken_stream_accounts_for_every_frame(daemon, connect):
     assert {type(result.error) for result in answers[1:]} == {OutcomeUnknownError}
 
 
+def test_a_daemon_that_stops_says_so_after_the_answers_that_it_sent(daemon, connect):
+    daemon.serve("m", models.add(1))
+    results = connect(daemon.address).stream("m", itertools.repeat(X))
+    answers = [next(results)]
+    time.sleep(0.5)
+    daemon.stop()
+    with pytest.raises(UnavailableError, match="stopping"):
+        answers.extend(results)
+    assert [result.error for result in answers[:5]] == [None] * 5
+
+
 def test_no_daemon(connect, tmp_path):
     with pytest.raises(UnavailableError, match="cannot reach a daemon at unix:/"):
         connect(f"unix:{tmp_path}/x").status()

@@ -100,12 +100,7 @@ def test_deploying_by_flipping_a_link(unstarted, link):
 
 def test_a_whole_tree_copied_in(unstarted, tmp_path):
     daemon = unstarted.start(scan_seconds=1e6)
-    for name, amount in {
-        "a/1/model.onnx": 1,
-        "a/10/model.onnx": 10,
-        "a/9/model.onnx": 9,
-        "b/net.onnx": 5,
-    }.items():
+    for name, amount in {"a/1/model.onnx": 1, "a/10/model.onnx": 10, "a/9/model.onnx": 9, "b/net.onnx": 5}.items():
         (tmp_path / "tree" / name).parent.mkdir(parents=True)
         (tmp_path / "tree" / name).write_bytes(models.add(amount).SerializeToString())
     shutil.copytree(tmp_path / "tree", daemon.models, dirs_exist_ok=True)
@@ -126,7 +121,9 @@ def test_in_tritons_layout_the_highest_number_that_works_serves(daemon):
     daemon.settle()
     assert added(daemon, "m") == 9
 
-    shutil.rmtree(daemon.models / "m/9")
+    (daemon.models / "m/9/model.onnx").unlink()
+    assert daemon.refused("m", "m/9: it has no model file").version == 9
+    (daemon.models / "m/9").rmdir()
     daemon.live("m", 2)
 
 
@@ -187,9 +184,7 @@ def test_a_bad_drop_names_its_file_and_cause_and_the_old_version_serves_on(share
     name = f"bad{len(shared.client.status().models)}"
     shared.serve(name, models.add(1))
     for file, content in files.items():
-        shared.drop(
-            file.replace("NAME", name), content.replace("NAME", name) if isinstance(content, str) else content
-        )
+        shared.drop(file.replace("NAME", name), content.replace("NAME", name) if isinstance(content, str) else content)
     status = shared.refused(name, *(word.replace("NAME", name) for word in words))
     assert (status.state, status.version, added(shared, name)) == ("ready", 1, 1)
     assert str(shared.state) not in status.reason
@@ -251,12 +246,22 @@ def test_a_removed_model_then_goes_but_its_store_stays(unstarted):
     assert not daemon.events("build started")
 
 
+def test_a_file_of_another_format_does_not_keep_a_removed_model_alive(unstarted):
+    daemon = unstarted.start(removal_grace_seconds=0.2)
+    daemon.drop("m.pt", b"weights")
+    daemon.drop("m.onnx", models.add(1))
+    daemon.live("m")
+    (daemon.models / "m.onnx").unlink()
+    assert "PyTorch" in daemon.wait("m", lambda status: status.state == "failed").reason
+
+
 def test_a_missing_folder_changes_nothing(unstarted):
     daemon = unstarted.start(removal_grace_seconds=0, scan_seconds=0.1)
     daemon.serve("m", models.add(1))
     daemon.models.rename(daemon.folder / "away")
     until(lambda: daemon.events("cannot read the model folder, so nothing changes"))
     assert added(daemon, "m") == added(daemon.restart(), "m") == 1
+    assert "the model folder cannot be read" in daemon.status("m").notes[0]
     assert not daemon.models.exists()
 
     (daemon.folder / "away").rename(daemon.models)

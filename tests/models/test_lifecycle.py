@@ -125,7 +125,7 @@ def test_a_killed_builder_is_reported_and_tried_again(daemon):
         os.kill(frozen_builder(daemon), signal.SIGKILL)
         daemon.refused("m", "m.onnx", "the builder was killed", "retry")
         daemon.live("m", 2)
-    assert not list(daemon.state.glob("drafts/*"))
+    assert not list(daemon.state.glob("store/.drafts/*"))
 
 
 def test_a_hung_builder_shows_progress_and_meets_the_time_limit(unstarted):
@@ -160,12 +160,12 @@ def test_the_builder_dies_with_the_daemon(daemon, how):
     getattr(daemon, how)()
     until(lambda: not is_running(builder))
     daemon.start().live("m")
-    assert not list(daemon.state.glob("drafts/*"))
+    assert not list(daemon.state.glob("store/.drafts/*"))
 
 
 def test_a_state_folder_that_cannot_be_written_stops_no_serving(daemon):
     daemon.serve("m", models.add(1))
-    drafts = daemon.state / "drafts"
+    drafts = daemon.state / "store/.drafts"
     drafts.rmdir()
     drafts.touch()  # unlike permissions, this stops root too
     daemon.drop("m.onnx", models.add(2))

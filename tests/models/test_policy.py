@@ -1,13 +1,5 @@
 from edgeinfer.models.drop import Drop, Refusal
-from edgeinfer.models.policy import (
-    Failure,
-    Situation,
-    next_drop,
-    next_retry,
-    reason,
-    retry_delay,
-    still_wanted,
-)
+from edgeinfer.models.policy import Failure, Situation, next_drop, next_retry, reason, retry_delay, still_wanted
 
 
 def drop(content, number=None):

@@ -42,41 +42,17 @@ BAD = [
     (request(tensor(), tensor()), Code.INVALID_ARGUMENT, "'x' is given twice"),
     (request(pb.Input(name="x")), Code.INVALID_ARGUMENT, "'x' has no value"),
     (request(tensor(), outputs=["z"]), Code.INVALID_ARGUMENT, "no output 'z'; the model gives 'y'"),
-    (
-        request(tensor(dtype=pb.DATA_TYPE_INT32)),
-        Code.INVALID_ARGUMENT,
-        "is int32, but the model takes float32",
-    ),
+    (request(tensor(dtype=pb.DATA_TYPE_INT32)), Code.INVALID_ARGUMENT, "is int32, but the model takes float32"),
     (request(tensor(dtype=99)), Code.INVALID_ARGUMENT, "unknown dtype 99"),
     (request(tensor(shape=[4])), Code.INVALID_ARGUMENT, "shape [4], but the model takes [1, 4]"),
     (request(tensor(shape=[-1, -4])), Code.INVALID_ARGUMENT, "impossible shape"),
     (request(tensor(shape=[0, 1 << 62, 1 << 62], data=b"")), Code.INVALID_ARGUMENT, "impossible shape"),
-    (
-        request(tensor(data=bytes(15))),
-        Code.INVALID_ARGUMENT,
-        "15 bytes, but float32 of shape [1, 4] takes 16",
-    ),
-    (
-        request(pb.Input(image=pb.Image(format="IMAGE_FORMAT_ENCODED"))),
-        Code.INVALID_ARGUMENT,
-        "takes no image",
-    ),
+    (request(tensor(data=bytes(15))), Code.INVALID_ARGUMENT, "15 bytes, but float32 of shape [1, 4] takes 16"),
+    (request(pb.Input(image=pb.Image(format="IMAGE_FORMAT_ENCODED"))), Code.INVALID_ARGUMENT, "takes no image"),
     (image(data=b"x"), Code.INVALID_ARGUMENT, "unknown image format 0"),
-    (
-        image(format="IMAGE_FORMAT_ENCODED", data=b"GIF89a"),
-        Code.INVALID_ARGUMENT,
-        "not a JPEG, PNG, PGM or PPM",
-    ),
-    (
-        image(format="IMAGE_FORMAT_ENCODED", data=b"P5 99999 99999 255 "),
-        Code.INVALID_ARGUMENT,
-        "max_image_pixels",
-    ),
-    (
-        image(format="IMAGE_FORMAT_RGB", width=2, height=2, data=b"x"),
-        Code.INVALID_ARGUMENT,
-        "2x2 rgb takes 12",
-    ),
+    (image(format="IMAGE_FORMAT_ENCODED", data=b"GIF89a"), Code.INVALID_ARGUMENT, "not a JPEG, PNG, PGM or PPM"),
+    (image(format="IMAGE_FORMAT_ENCODED", data=b"P5 99999 99999 255 "), Code.INVALID_ARGUMENT, "max_image_pixels"),
+    (image(format="IMAGE_FORMAT_RGB", width=2, height=2, data=b"x"), Code.INVALID_ARGUMENT, "2x2 rgb takes 12"),
     (image(format="IMAGE_FORMAT_GRAY"), Code.INVALID_ARGUMENT, "is 0x0"),
     (b"\xff\xff\xff", Code.INVALID_ARGUMENT, "not an InferRequest"),
 ]
@@ -110,10 +86,7 @@ def test_large_messages_pass_both_ways_by_default_and_one_past_the_cap_is_refuse
     shared.serve("tensor", models.identity("1, 3, 640, 640"))
     shared.serve("video", models.identity("1, H, W, 3", "uint8"))
     random = np.random.default_rng(0)
-    floats, frame = (
-        random.random((1, 3, 640, 640), "f4"),
-        random.integers(256, size=(2160, 3840, 3), dtype="u1"),
-    )
+    floats, frame = (random.random((1, 3, 640, 640), "f4"), random.integers(256, size=(2160, 3840, 3), dtype="u1"))
 
     np.testing.assert_array_equal(shared.client.infer("tensor", floats).output, floats)
     (result,) = shared.client.stream("video", [Image.rgb(frame)])

@@ -113,9 +113,7 @@ def test_a_dynamic_batch_works_as_dropped(shared):
 def test_a_request_outside_the_range_is_told_the_range_and_builds_nothing(shared):
     shared.serve("limited", models.add(1), "max_batch_size = 4")
     builds = len(shared.events("build started"))
-    with pytest.raises(
-        InvalidRequestError, match=r"'x' has shape \[5, 4\].* \[1, 4\] to \[4, 4\].*max_batch_size"
-    ):
+    with pytest.raises(InvalidRequestError, match=r"'x' has shape \[5, 4\].* \[1, 4\] to \[4, 4\].*max_batch_size"):
         shared.client.infer("limited", np.zeros((5, 4), "f4"))
     assert shared.client.infer("limited", np.zeros((4, 4), "f4")).output.shape == (4, 4)
     assert len(shared.events("build started")) == builds
@@ -146,8 +144,7 @@ def test_an_ultralytics_export_needs_no_settings(shared):
 @on("cpu", DOUBLE, GPU)
 def test_inputs_that_do_not_fit_together_are_the_clients_fault(shared):
     shared.serve(
-        "pair",
-        models.model("(float[N, 4] a, float[N, 4] b) => (float[N, 8] y) { y = Concat<axis = 1>(a, b) }"),
+        "pair", models.model("(float[N, 4] a, float[N, 4] b) => (float[N, 8] y) { y = Concat<axis = 1>(a, b) }")
     )
     with pytest.raises(InvalidRequestError):
         shared.client.infer("pair", {"a": np.zeros((2, 4), "f4"), "b": np.zeros((3, 4), "f4")})
@@ -155,11 +152,14 @@ def test_inputs_that_do_not_fit_together_are_the_clients_fault(shared):
 
 
 @on(*DOUBLES, GPU)
-def test_an_input_whose_values_are_a_shape(shared):
+def test_an_input_whose_values_are_a_shape(shared, backend):
     graph = "(float[1] x, int64[2] size) => (float[H, W] y) { y = Expand(x, size) }"
     shared.drop("fill.onnx", models.model(graph))
     shared.refused("fill", "input 'size' decides shapes by its values", "shapes.size")
     shared.drop("fill.toml", "shapes.size = { min = [1, 1], opt = [2, 2], max = [4, 8] }")
+    if backend == "double-8.6.2":
+        assert shared.refused("fill", "needs TensorRT 10").state == "failed"
+        return
     shared.live("fill")
     for size in [[2, 2], [4, 8], [1, 3]] + [[3, 5]] * 6:
         output = shared.client.infer("fill", {"x": np.float32([7]), "size": np.array(size)}).output

@@ -1,10 +1,14 @@
 """ResNet-50 in FP16 on a real GPU."""
 
+import contextlib
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from tests.support import resnet
 from tests.support.backends import GPU, on
+from tests.support.daemon import Daemon
 
 TOLERANCE = 0.01
 SWAPS = 20
@@ -37,3 +41,22 @@ def test_it_matches_onnx_runtime_and_four_streams_survive_twenty_swaps(daemon):
     print(f"{len(distances)} replies; the furthest is {max(distances):.4f} from ONNX Runtime in FP32")
     assert max(distances) < TOLERANCE
     assert all(len({result.version for result in results}) >= SWAPS for results in streams)
+
+
+@on(GPU)
+def test_five_rebuilds_from_the_lock_under_load_give_the_same_bits(daemon, board, tmp_path):
+    pytest.importorskip("torchvision")
+    model, picture = resnet.resnet50(half=False, dynamic_batch=False), resnet.pictures(1, np.float32)
+    first = board.build(model)
+    assert (first["algorithms"], first["precision"]) == ("recorded", "fp16")
+    lock = Path(first["lock"]).read_bytes()
+    daemon.drop("load.lock", lock)
+    daemon.serve("load", model)
+
+    with daemon.traffic("load", lambda _: picture, streams=4) as streams:
+        for number in range(5):
+            with contextlib.closing(Daemon(tmp_path / str(number), "gpu")) as fresh:
+                fresh.drop("m.lock", lock)
+                status = fresh.start().serve("m", model, 'lock_mode = "strict"')
+                assert (status.algorithms, status.verified) == ("replayed", ("choices", "plan", "outputs"))
+                assert fresh.client.infer("m", picture).output.tobytes() == streams[0][0].output.tobytes()

@@ -75,23 +75,10 @@ def test_plain_enqueue_serves_where_capture_fails(unstarted):
 
 
 @on(DOUBLE)
-def test_the_timing_cache_spares_the_next_build_its_timings(unstarted):
-    daemon = unstarted.start(log_level="debug")
+def test_a_start_on_the_cpu_does_not_cost_tensorrt_its_engine(daemon):
     daemon.serve("m", models.add(1))
-    timed = len(daemon.events("tensorrt"))
-    daemon.restart().drop("m.onnx", models.add(2))
-    daemon.live("m", 2)
-    assert timed > 0
-    assert not [event for event in daemon.events("tensorrt") if "Timing" in event["message"]]
-
-
-@on(DOUBLE)
-def test_a_stored_model_is_rebuilt_under_another_tensorrt(daemon):
-    daemon.serve("m", models.add(1))
-    daemon.drop("m.onnx", b"broken")
-    daemon.restart("double-10.16.2")
-    daemon.wait("m", lambda status: status.version == 1)
-    np.testing.assert_array_equal(daemon.client.infer("m", X).output, X + 1)
+    daemon.restart("cpu").live("m")
+    assert daemon.restart(DOUBLE).status("m").state == "ready"
 
 
 @on(DOUBLE, GPU)
@@ -100,7 +87,7 @@ def test_a_damaged_stored_plan_is_rebuilt(daemon):
     daemon.stop()
     (plan,) = daemon.state.rglob("engine.plan")
     plan.write_bytes(plan.read_bytes()[:-1])
-    daemon.start().live("m")
+    assert daemon.start().live("m").algorithms == "replayed"
     assert len(daemon.events("build started")) == 1
     np.testing.assert_array_equal(daemon.client.infer("m", X).output, X + 1)
 
@@ -112,9 +99,7 @@ def test_a_plugin_library_loads_in_the_daemon_and_in_the_builder(unstarted, tmp_
         __attribute__((constructor)) void mark(void) {{
             FILE *f = fopen("{marks}", "a"); fputc('x', f); fclose(f);
         }}"""
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "-xc", "-o", tmp_path / "p.so", "-"], input=source, text=True, check=True
-    )
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-o", tmp_path / "p.so", "-"], input=source, text=True, check=True)
     unstarted.start(plugins=tmp_path / "p.so").serve("m", models.add(1))
     assert marks.read_text() == "xx"
 

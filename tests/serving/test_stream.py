@@ -29,9 +29,7 @@ def test_a_frame_that_finds_the_stream_idle_runs_on_the_thread_that_read_it():
 
 def test_a_flood_is_answered_in_order_and_then_ends_once():
     seen = []
-    Stream(
-        map(Frame, range(5000)), lambda frame: seen.append(frame.number), lambda: seen.append("end"), 100
-    ).run()
+    Stream(map(Frame, range(5000)), lambda frame: seen.append(frame.number), lambda: seen.append("end"), 100).run()
     assert seen == [*range(5000), "end"]
 
 
@@ -44,9 +42,7 @@ def test_reading_pauses_when_the_backlog_is_full_and_closing_answers_what_was_re
             read.append(number)
             yield Frame(number, nbytes)
 
-    stream = Stream(
-        frames(), lambda frame: go.wait() and answered.put(frame.number), lambda: answered.put(None), 100
-    )
+    stream = Stream(frames(), lambda frame: go.wait() and answered.put(frame.number), lambda: answered.put(None), 100)
     threading.Thread(target=stream.run, daemon=True).start()
     until(lambda: len(read) > backlog and len(stream._backlog) == backlog)
     stream.close()

@@ -5,7 +5,7 @@ import pytest
 
 from edgeinfer.errors import ModelError, UsageError
 from edgeinfer.settings.daemon import DaemonSettings, load_daemon_settings
-from edgeinfer.settings.model import ImageSettings, ModelSettings, read_model_settings
+from edgeinfer.settings.model import CalibrationSettings, ImageSettings, ModelSettings, read_model_settings
 from tests.support.daemon import ROOT
 
 
@@ -77,6 +77,12 @@ def test_the_daemons_example_shows_every_setting_at_its_default(file, monkeypatc
 
 
 def test_the_models_example_shows_every_setting(file):
-    settings = read_model_settings(file(uncommented("model.toml")), "model.toml")
-    assert settings.model_fields_set == set(ModelSettings.model_fields)
+    text = uncommented("model.toml")
+    # Of each pair, only one may be given.
+    settings, others = (
+        read_model_settings(file(re.sub(f"(?m)^({left_out}) =.*", "", text)), "model.toml")
+        for left_out in ("instances|table", "devices|data")
+    )
+    assert settings.model_fields_set | others.model_fields_set == set(ModelSettings.model_fields)
+    assert settings.calibration.model_fields_set | {"table"} == set(CalibrationSettings.model_fields)
     assert settings.image.model_fields_set == set(ImageSettings.model_fields)

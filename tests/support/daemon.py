@@ -58,9 +58,7 @@ class Daemon:
         self.settings |= settings
         command = [sys.executable, "-m", "edgeinfer", "serve", "--models", self.models, "--state", self.state]
         with (self.folder / "log").open("w") as log:
-            self.process = subprocess.Popen(
-                command, env=environment(self.backend, **self.settings), stderr=log
-            )
+            self.process = subprocess.Popen(command, env=environment(self.backend, **self.settings), stderr=log)
         until(lambda: self.events("ready") or self.process.poll() is not None, "the daemon to start")
         assert self.process.poll() is None, self.log
         self.address = self.events("ready")[0]["listen"][0]
@@ -93,9 +91,7 @@ class Daemon:
         return (self.folder / "log").read_text()
 
     def events(self, name):
-        lines = [
-            line for line in self.log.splitlines(keepends=True) if line.startswith("{") and line[-1] == "\n"
-        ]
+        lines = [line for line in self.log.splitlines(keepends=True) if line.startswith("{") and line[-1] == "\n"]
         return [event for event in map(json.loads, lines) if event["event"] == name]
 
     def drop(self, name, content):

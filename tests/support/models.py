@@ -12,9 +12,7 @@ YOLO_METADATA = {"imgsz": "[64, 96]", "stride": "32", "task": "detect", "names":
 
 def model(graph, weights=None, metadata=None, opset=17):
     ir_version = 8 if opset <= 18 else 10
-    made = parser.parse_model(
-        f'<ir_version: {ir_version}, opset_import: ["" : {opset}, "acme" : 1]> g {graph}'
-    )
+    made = parser.parse_model(f'<ir_version: {ir_version}, opset_import: ["" : {opset}, "acme" : 1]> g {graph}')
     if "acme." not in graph:
         del made.opset_import[1]
     for name, value in (weights or {}).items():
@@ -74,3 +72,28 @@ def wrap_plan(plan, metadata):
     """As Ultralytics writes an .engine file."""
     text = json.dumps(metadata).encode()
     return len(text).to_bytes(4, "little") + text + plan
+
+
+def convolutions(count=6, seed=0, batch=1, middle="Relu", names=True):
+    """A stack that a DLA could run, but for its fused head and perhaps for `middle`."""
+    random = np.random.default_rng(seed)
+    weights = {f"w{n}": random.normal(0, 0.2, (3, 3, 3, 3)).astype("f4") for n in range(count)}
+    weights["head"] = random.normal(0, 1, (3 * 8 * 8, 4)).astype("f4")
+    lines = ["a0 = Relu(x)"]
+    for n in range(count):
+        lines.append(f"c{n} = Conv<pads = [1, 1, 1, 1]>(a{n}, w{n})")
+        lines.append(f"a{n + 1} = {middle if n == count // 2 else 'Relu'}(c{n})")
+    lines += [f"flat = Flatten(a{count})", "y = MatMul(flat, head)"]
+    made = model(f"(float[{batch}, 3, 8, 8] x) => (float[{batch}, 4] y) {{ {'  '.join(lines)} }}", weights)
+    for node in made.graph.node if names else ():
+        node.name = f"{node.op_type.lower()}_{node.output[0]}"
+    return made
+
+
+def squares():
+    """Overflows in FP16: it multiplies its input by 1,000 and squares that."""
+    graph = "(float[1, 4] x) => (float[1, 4] y) { big = MatMul(x, w)  y = Mul(big, big) }"
+    return model(graph, {"w": np.eye(4, dtype="f4") * 1000})
+
+
+PICTURE = np.random.default_rng(0).random((1, 3, 8, 8), np.float32)

@@ -1,5 +1,6 @@
 """A real network of real size. Needs torchvision."""
 
+import functools
 import io
 import warnings
 
@@ -7,6 +8,7 @@ import numpy as np
 import onnxruntime
 
 
+@functools.cache
 def resnet50(seed=0, half=True, dynamic_batch=True):
     """ONNX bytes. The weights are random, with batch norm fitted to noise so that values stay moderate."""
     import torch
@@ -18,9 +20,7 @@ def resnet50(seed=0, half=True, dynamic_batch=True):
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = None
         if isinstance(layer, torchvision.models.resnet.Bottleneck):
-            torch.nn.init.constant_(
-                layer.bn3.weight, 0.2
-            )  # as in trained networks, or rounding errors explode
+            torch.nn.init.constant_(layer.bn3.weight, 0.2)  # as in trained networks, or rounding errors explode
     with torch.no_grad():
         network.train()(torch.from_numpy(pictures(16, np.float32)))
     dtype = torch.float16 if half else torch.float32
@@ -44,9 +44,7 @@ def pictures(count, dtype=np.float16):
     """Noise with a contrast and a tint of its own in each picture, so that their outputs differ clearly."""
     random = np.random.default_rng(1)
     noise = random.normal(size=(count, 3, 224, 224))
-    return (noise * random.uniform(0.3, 1.5, (count, 1, 1, 1)) + random.normal(size=(count, 3, 1, 1))).astype(
-        dtype
-    )
+    return (noise * random.uniform(0.3, 1.5, (count, 1, 1, 1)) + random.normal(size=(count, 3, 1, 1))).astype(dtype)
 
 
 def reference(model, batch):

@@ -13,8 +13,7 @@ def test_label_files_as_editors_save_them(tmp_path, data):
 
 
 @pytest.mark.parametrize(
-    ("data", "words"),
-    [(b"\n", "empty"), (b"a\n\nb", "line 2 is blank"), ("a\nb".encode("utf-16-le"), "UTF-8")],
+    ("data", "words"), [(b"\n", "empty"), (b"a\n\nb", "line 2 is blank"), ("a\nb".encode("utf-16-le"), "UTF-8")]
 )
 def test_a_broken_label_file_is_named(tmp_path, data, words):
     (tmp_path / "labels").write_bytes(data)
@@ -24,9 +23,7 @@ def test_a_broken_label_file_is_named(tmp_path, data, words):
 
 def test_only_a_classifiers_labels_are_counted():
     def check(shape):
-        check_labels(
-            "ab", "l.txt", Interface((TensorSpec("x", "f", (1, 3)),), (TensorSpec("y", "f", shape),))
-        )
+        check_labels("ab", "l.txt", Interface((TensorSpec("x", "f", (1, 3)),), (TensorSpec("y", "f", shape),)))
 
     for detector in [(1, 84, 8400), (-1, 6), (1, 1)]:
         check(detector)
@@ -36,7 +33,4 @@ def test_only_a_classifiers_labels_are_counted():
 
 
 def test_metadata_is_never_run_and_nonsense_is_passed_over():
-    assert (
-        read_hints({"names": "__import__('os').abort()", "imgsz": "[1e9, 'x']", "stride": "(" * 999})
-        == Hints()
-    )
+    assert read_hints({"names": "__import__('os').abort()", "imgsz": "[1e9, 'x']", "stride": "(" * 999}) == Hints()

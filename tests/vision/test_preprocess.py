@@ -20,9 +20,7 @@ PIXELS = np.random.default_rng(0).integers(256, size=(60, 90, 3), dtype=np.uint8
 
 
 def preprocess(shape, dtype="float32", pixels=PIXELS, mean_pixels=None, **settings):
-    preprocessor = Preprocessor(
-        TensorSpec("x", dtype, shape), ImageSettings(**settings), Hints(), mean_pixels
-    )
+    preprocessor = Preprocessor(TensorSpec("x", dtype, shape), ImageSettings(**settings), Hints(), mean_pixels)
     return preprocessor(Image.fromarray(pixels))
 
 
@@ -50,9 +48,7 @@ def test_a_mean_image_is_subtracted_from_the_pixels(axes):
     np.testing.assert_allclose(actual[0], (PIXELS[..., ::-1] - mean) * 2, atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "shape", [(1, 60, 90, 3), (3, 60, 90), (1, 1, 60, 90), (1, 60, 90), (60, 90), (1, 60, 90, 1)]
-)
+@pytest.mark.parametrize("shape", [(1, 60, 90, 3), (3, 60, 90), (1, 1, 60, 90), (1, 60, 90), (60, 90), (1, 60, 90, 1)])
 def test_the_layout_follows_from_the_shape_and_integers_are_not_scaled(shape):
     grey = cv2.cvtColor(PIXELS, cv2.COLOR_RGB2GRAY)
     expected = grey if 3 not in shape else PIXELS if shape[-1] == 3 else PIXELS.transpose(2, 0, 1)
@@ -71,9 +67,7 @@ def test_a_letterbox_is_centred_on_grey():
 
 def test_a_crop_is_the_centre_of_the_resized_picture():
     expected = np.asarray(Image.fromarray(PIXELS).resize((60, 40), Image.Resampling.BICUBIC))[4:36, 14:46]
-    actual = preprocess(
-        (32, 32, 3), "uint8", resize="crop", crop_fraction=0.8, interpolation="pillow-bicubic"
-    )
+    actual = preprocess((32, 32, 3), "uint8", resize="crop", crop_fraction=0.8, interpolation="pillow-bicubic")
     assert_within_one(actual, expected)
 
 
@@ -102,9 +96,7 @@ def test_settings_that_do_not_suit_the_input(shape, settings, words):
 def test_files_are_turned_upright_and_reduced_to_eight_bits():
     exif = Image.Exif()
     exif[0x0112] = 6
-    np.testing.assert_array_equal(
-        decode(EncodedImage(encode(PIXELS, "PNG", exif=exif)), 9999), np.rot90(PIXELS, -1)
-    )
+    np.testing.assert_array_equal(decode(EncodedImage(encode(PIXELS, "PNG", exif=exif)), 9999), np.rot90(PIXELS, -1))
     for kind in ("PNG", "PPM"):
         deep = encode(PIXELS[..., 0].astype(np.uint16) * 257, kind)
         np.testing.assert_array_equal(decode(EncodedImage(deep), 9999), PIXELS[..., 0])
@@ -133,10 +125,7 @@ def test_every_kind_of_image_reaches_the_model_through_the_daemon(shared):
         (client.Image.encoded(encode(np.dstack([PIXELS, PIXELS[..., 0]]), "PNG")), PIXELS),
         (client.Image.encoded(encode(PIXELS, "PPM")), PIXELS),
         (client.Image.encoded(encode(PIXELS[..., 0], "PPM")), grey),
-        (
-            client.Image.encoded(jpeg),
-            cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)[..., ::-1],
-        ),
+        (client.Image.encoded(jpeg), cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)[..., ::-1]),
     ]
     for image, expected in cases:
         assert_within_one(shared.client.infer("m", image).output[0] + 100, expected)

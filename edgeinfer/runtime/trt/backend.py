@@ -21,7 +21,7 @@ class TensorRtBackend:
         self.gpu: Gpu | None = None
         self.no_gpu_reason = ""
         try:
-            self.gpu = _open_gpu()
+            self.gpu = open_gpu()
         except MachineError as error:
             if need_gpu or not self.library.can.rtx:
                 raise
@@ -29,20 +29,26 @@ class TensorRtBackend:
         self.library.load_plugins(plugins)
         hardware = (self.gpu.name, self.gpu.cuda_version) if self.gpu else ("no GPU", "")
         self.platform = Platform("tensorrt", self.library.version, *hardware)
+        self.dla_cores = 0
+        if self.gpu:
+            with self.gpu:
+                self.dla_cores = self.library.trt.Runtime(self.library.logger).num_DLA_cores
         # Freeing memory waits for the whole device, which would spoil another engine's graph capture.
         self._housekeeping = threading.Lock()
 
-    def load(self, plan: Path, interface: Interface | None, cache: Path | None = None) -> "TensorRtEngine":
+    def load(
+        self, plan: Path, interface: Interface | None, cache: bytes = b"", dla_core: int | None = None
+    ) -> "TensorRtEngine":
         """Without `interface`, the plan's own is taken."""
         if self.gpu is None:
             raise MachineError(self.no_gpu_reason)
 
         from edgeinfer.runtime.trt.engine import TensorRtEngine
 
-        return TensorRtEngine(self.library, self.gpu, self._housekeeping, plan, interface, cache)
+        return TensorRtEngine(self.library, self.gpu, self._housekeeping, plan, interface, cache, dla_core)
 
 
-def _open_gpu() -> "Gpu":
+def open_gpu() -> "Gpu":
     try:
         from edgeinfer.runtime.cuda import Gpu
     except ImportError as error:

@@ -28,12 +28,12 @@ class Context:
 
     def __init__(self, library: Library, engine: Any, context: Any, profile: int, specs: Interface) -> None:
         self._library, self._context = library, context
-        self._stream = Stream(stages=_END)
-        context.set_optimization_profile_async(profile, self._stream.handle)
         self._inputs = [InputBinding(engine, profile, spec) for spec in specs.inputs]
         self._outputs = [OutputBinding(library.trt, engine, profile, spec) for spec in specs.outputs]
         self._dynamic = [each for each in self._inputs if each.on_host or DYNAMIC in (each.spec.shape or ())]
         self.ranges = {each.name: _read_range(engine, profile, each) for each in self._dynamic}
+        self._stream = Stream(stages=_END)
+        context.set_optimization_profile_async(profile, self._stream.handle)
         self._extents: list[Shape] | None = None
         self._runs = 0
         self._graph: Graph | None = None
@@ -78,6 +78,10 @@ class Context:
             except RequestError as error:
                 shapes = ", ".join(f"{quote(name)} {list(array.shape)}" for name, array in inputs.items())
                 raise ModelError(f"a trial run with {shapes} failed: {error}") from error
+
+    def trial_inputs(self) -> dict[str, Array]:
+        usual = {name: limits.opt for name, limits in self.ranges.items()}
+        return {each.name: _sample(each, usual) for each in self._inputs}
 
     def close(self) -> None:
         self._drop_graph()
@@ -150,6 +154,9 @@ def _read_range(engine: Any, profile: int, binding: InputBinding) -> ShapeRange:
         corners = engine.get_tensor_profile_shape(binding.name, profile)
     elif hasattr(engine, "get_tensor_profile_values"):
         corners = engine.get_tensor_profile_values(profile, binding.name)  # its keywords are swapped
-    else:
-        corners = engine.get_profile_shape_input(profile, binding.name)
+    else:  # TensorRT 8's bindings give back only the first value
+        raise ModelError(
+            f"input {quote(binding.name)} decides shapes by its values, which needs TensorRT 10 or later; "
+            "export the model with it as a constant"
+        )
     return ShapeRange(*map(tuple, corners))

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,14 +15,12 @@ from edgeinfer.runtime.cuda import CudaError, Gpu
 from edgeinfer.runtime.engine import Run
 from edgeinfer.runtime.trt.context import Context
 from edgeinfer.runtime.trt.library import Library, dtype_name
-from edgeinfer.tensors import DYNAMIC, Array, Interface, ShapeRange, TensorSpec
+from edgeinfer.tensors import DYNAMIC, Array, Interface, Shape, ShapeRange, TensorSpec
 
 log = structlog.get_logger()
 
 
 class TensorRtEngine:
-    device = "gpu"
-
     def __init__(
         self,
         library: Library,
@@ -29,8 +28,10 @@ class TensorRtEngine:
         housekeeping: threading.Lock,
         plan: Path,
         declared: Interface | None,
-        cache: Path | None,
+        cache: bytes,
+        dla_core: int | None,
     ) -> None:
+        self.device = "gpu" if dla_core is None else f"dla{dla_core}"
         self._library, self._gpu, self._housekeeping = library, gpu, housekeeping
         self._contexts: list[Context] = []
         self._runtime: Any = None
@@ -39,7 +40,7 @@ class TensorRtEngine:
         self._cache: Any = None
         try:
             with self._preparing():
-                self._load(plan.read_bytes(), declared, cache.read_bytes() if cache else b"")
+                self._load(plan.read_bytes(), declared, cache, dla_core)
         except BaseException:
             self.close()
             raise
@@ -64,6 +65,18 @@ class TensorRtEngine:
             for context in self._contexts:
                 context.warm_up()
         return sorted({context.no_graph_reason for context in self._contexts} - {""})
+
+    def trial_inputs(self) -> dict[str, Array]:
+        """Made-up inputs of the usual shapes; the same each time."""
+        return self._contexts[0].trial_inputs()
+
+    def describe_layers(self) -> list[Any]:
+        """The inspector's list: a dict for each layer, or only its name if the plan was built without detail."""
+        with self._gpu:
+            inspector = self._engine.create_engine_inspector()
+            text = inspector.get_engine_information(self._library.trt.LayerInformationFormat.JSON)
+        # Names are not always escaped as JSON wants.
+        return list(json.loads(text, strict=False)["Layers"])
 
     def export_cache(self) -> bytes:
         """The kernels that TensorRT-RTX has compiled so far; nothing on other versions."""
@@ -91,10 +104,12 @@ class TensorRtEngine:
         except CudaError as error:
             raise MachineError(f"the GPU failed: {error}") from error
 
-    def _load(self, plan: bytes, declared: Interface | None, cache: bytes) -> None:
+    def _load(self, plan: bytes, declared: Interface | None, cache: bytes, dla_core: int | None) -> None:
         library = self._library
         library.take_errors()
         self._runtime = library.trt.Runtime(library.logger)
+        if dla_core is not None:
+            self._runtime.DLA_core = dla_core  # a plan does not remember its core
         self._engine = self._runtime.deserialize_cuda_engine(plan)
         if self._engine is None:
             raise library.failure(
@@ -133,7 +148,7 @@ def _read_interface(engine: Any, declared: Interface | None) -> Interface:
     specs = {}
     for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
         dtype = dtype_name(engine.get_tensor_dtype(name))
-        specs[name] = TensorSpec(name, dtype, tuple(engine.get_tensor_shape(name)))
+        specs[name] = TensorSpec(name, dtype, _read_shape(engine, name))
     if declared is None:
         inputs = tuple(spec for spec in specs.values() if engine.get_tensor_mode(spec.name).name == "INPUT")
         return Interface(inputs, tuple(spec for spec in specs.values() if spec not in inputs))
@@ -141,6 +156,26 @@ def _read_interface(engine: Any, declared: Interface | None) -> Interface:
     def as_declared(spec: TensorSpec) -> TensorSpec:
         if spec.name not in specs:
             raise ModelError(f"TensorRT left {quote(spec.name)} out of the engine; remove it from the model")
-        return dataclasses.replace(specs[spec.name], dtype=spec.dtype)
+        shape = specs[spec.name].shape or ()
+        several = engine.num_optimization_profiles > 1 and spec in declared.outputs
+        return TensorSpec(spec.name, spec.dtype, _either(shape, spec.shape) if several else shape)
 
     return Interface(tuple(map(as_declared, declared.inputs)), tuple(map(as_declared, declared.outputs)))
+
+
+def _read_shape(engine: Any, name: str) -> Shape:
+    """TensorRT 8 may answer for the first profile alone, so look at them all."""
+    shape = tuple(engine.get_tensor_shape(name))
+    on_device = engine.get_tensor_location(name).name == "DEVICE"
+    if engine.num_optimization_profiles > 1 and on_device and engine.get_tensor_mode(name).name == "INPUT":
+        for profile in range(engine.num_optimization_profiles):
+            for corner in engine.get_tensor_profile_shape(name, profile):
+                shape = _either(shape, tuple(corner))
+    return shape
+
+
+def _either(shape: Shape, other: Shape | None) -> Shape:
+    """`shape`, made dynamic wherever `other` has another size."""
+    if other is None or len(other) != len(shape):
+        return shape
+    return tuple(size if size == alternative else DYNAMIC for size, alternative in zip(shape, other, strict=True))

@@ -1,12 +1,13 @@
 """The TensorRT library: finding it, its log and plugins, and how its versions differ."""
 
 import collections
+import contextlib
 import ctypes
 import functools
 import importlib
 import importlib.util
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,17 +43,22 @@ class Capabilities:
 
     rtx: bool  # builds without a GPU, and compiles its kernels when a context is made
     explicit_batch: bool  # the network flag is needed
+    weak_types: bool  # has precision flags, ranges and calibrators
     strong_types: bool
     progress: bool
+    mechanism: str  # how its choices are recorded and replayed
 
     @classmethod
     def of(cls, trt: Any) -> "Capabilities":
         rtx = trt.__name__ == "tensorrt_rtx"
+        editable = hasattr(trt.BuilderFlag, "EDITABLE_TIMING_CACHE")
         return cls(
             rtx=rtx,
             explicit_batch=not rtx and _release(trt) < (10, 0),
+            weak_types=not rtx and hasattr(trt, "IInt8EntropyCalibrator2"),
             strong_types=hasattr(trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED"),
             progress=hasattr(trt, "IProgressMonitor"),
+            mechanism="runtime-cache" if rtx else "timing-cache" if editable else "selector",
         )
 
 
@@ -63,7 +69,8 @@ class Library:
         self.trt = trt
         self.can = Capabilities.of(trt)
         self.version = f"rtx-{trt.__version__}" if self.can.rtx else trt.__version__
-        self.warnings: collections.deque[str] = collections.deque(maxlen=200)
+        self.verbose = False  # whether all of its log goes into ours at the usual level
+        self._listeners: list[Callable[[str], None]] = []
         self._errors: collections.deque[str] = collections.deque(maxlen=20)
         self.logger = self._make_logger()
         trt.init_libnvinfer_plugins(self.logger, "")
@@ -79,6 +86,16 @@ class Library:
                 self.trt.get_plugin_registry().load_library(str(path))
             log.info("plugin library loaded", path=str(path))
 
+    @contextlib.contextmanager
+    def messages(self, marker: str) -> Iterator[list[str]]:
+        """Collects what is logged meanwhile, at any level, with `marker` in it. Some facts are only there."""
+        found: list[str] = []
+        self._listeners.append(lambda message: found.append(message) if marker in message else None)
+        try:
+            yield found
+        finally:
+            self._listeners.pop()
+
     def take_errors(self) -> str:
         """The errors logged since the last call. TensorRT's calls return only None or False."""
         said, self._errors = self._errors, collections.deque(maxlen=20)
@@ -91,9 +108,11 @@ class Library:
 
     def _make_logger(self) -> Any:
         def forward(_: object, severity: Any, message: str) -> None:
-            level = _LEVELS.get(severity.name, "debug")
-            if level != "debug":
-                (self._errors if level == "error" else self.warnings).append(" ".join(message.split()))
+            level = _LEVELS.get(severity.name, "info" if self.verbose else "debug")
+            if level == "error":
+                self._errors.append(" ".join(message.split()))
+            for listener in self._listeners:
+                listener(message)
             getattr(log, level)("tensorrt", message=message)
 
         return implement(self.trt.ILogger, log=forward)
@@ -119,7 +138,9 @@ def open_library() -> Library:
     try:
         trt = importlib.import_module(name)
     except (ImportError, OSError) as error:
-        raise MachineError(f"{name} is installed, but does not load: {error}") from error
+        raise MachineError(
+            f"{name} is installed, but does not load: {error}; on a Jetson, install nvidia-l4t-dla-compiler too"
+        ) from error
     if name == "tensorrt" and _release(trt) < _OLDEST:
         raise MachineError(f"TensorRT {trt.__version__} is too old; 8.6 (JetPack 6) or later is needed")
     return Library(trt)

@@ -164,6 +164,4 @@ class _Libcuda:
 
 
 _real_cdll = ctypes.CDLL
-ctypes.CDLL = lambda name, *rest, **more: (
-    _Libcuda() if name == "libcuda.so.1" else _real_cdll(name, *rest, **more)
-)
+ctypes.CDLL = lambda name, *rest, **more: _Libcuda() if name == "libcuda.so.1" else _real_cdll(name, *rest, **more)

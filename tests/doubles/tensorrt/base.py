@@ -7,15 +7,17 @@ import traceback
 VERSION = os.environ["TENSORRT_DOUBLE"]
 RELEASE = tuple(int(part) for part in VERSION.split(".")[:2])
 WEAK_TYPES = RELEASE < (11, 0)
+EDITABLE_CACHE = RELEASE >= (10, 8)
+DLA_CORES = int(os.environ.get("DOUBLE_DLA_CORES", 0))
 
 
-def since(first, last=(99, 0)):
-    """Keeps a method only in the releases from `first` up to `last`."""
+class Strict:
+    """Like a pybind11 class, it takes no attributes but its own."""
 
-    def absent(self):
-        raise AttributeError(f"TensorRT {VERSION} lacks this")
-
-    return lambda method: method if first <= RELEASE <= last else property(absent)
+    def __setattr__(self, name, value):
+        if not (name.startswith("_") or hasattr(type(self), name)):
+            raise AttributeError(f"{type(self).__name__} has no {name} in TensorRT {VERSION}")
+        super().__setattr__(name, value)
 
 
 def _enum(name, *groups):
@@ -27,7 +29,23 @@ DataType = _enum("DataType", "FLOAT HALF INT8 INT32 BOOL UINT8 FP8", RELEASE >= 
 TensorFormat = _enum("TensorFormat", "LINEAR CHW2 HWC8 CHW4 CHW16 CHW32 HWC DLA_LINEAR DLA_HWC4 HWC16")
 TensorIOMode = _enum("TensorIOMode", "INPUT OUTPUT")
 TensorLocation = _enum("TensorLocation", "DEVICE HOST")
-BuilderFlag = _enum("BuilderFlag", "TF32", WEAK_TYPES and "FP16 INT8")
+BuilderFlag = _enum(
+    "BuilderFlag",
+    "TF32 SPARSE_WEIGHTS GPU_FALLBACK DISABLE_TIMING_CACHE",
+    WEAK_TYPES and "FP16 INT8 OBEY_PRECISION_CONSTRAINTS",
+    RELEASE >= (10, 0) and "ERROR_ON_TIMING_CACHE_MISS",
+    EDITABLE_CACHE and "EDITABLE_TIMING_CACHE",
+)
+DeviceType = _enum("DeviceType", "GPU DLA")
+LayerInformationFormat = _enum("LayerInformationFormat", "JSON")
+LayerType = _enum(
+    "LayerType",
+    "CONVOLUTION ACTIVATION POOLING MATRIX_MULTIPLY ELEMENTWISE SOFTMAX UNARY",
+    "CONSTANT IDENTITY CAST SHAPE",
+    "SHUFFLE CONCATENATION SLICE GATHER",
+)
+MemoryPoolType = _enum("MemoryPoolType", "WORKSPACE")
+ProfilingVerbosity = _enum("ProfilingVerbosity", "LAYER_NAMES_ONLY DETAILED")
 NetworkDefinitionCreationFlag = _enum(
     "NetworkDefinitionCreationFlag", WEAK_TYPES and "EXPLICIT_BATCH", RELEASE >= (10, 0) and "STRONGLY_TYPED"
 )
@@ -42,6 +60,14 @@ class IOutputAllocator:
 
 
 class IProgressMonitor:
+    pass
+
+
+class IAlgorithmSelector:
+    pass
+
+
+class IInt8EntropyCalibrator2:
     pass
 
 

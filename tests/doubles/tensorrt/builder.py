@@ -1,60 +1,25 @@
 """The builder. A plan is the pickled network, with the ONNX model inside."""
 
-import json
+import itertools
+import os
 import pickle
+import zlib
 
 from pycuda import driver
 
-from .base import RELEASE, VERSION, ILogger, call_back, log_error
+from . import numerics
+from .base import DLA_CORES, VERSION, DeviceType, ProfilingVerbosity, Strict, call_back, log_error
+from .config import IBuilderConfig, IOptimizationProfile
 from .network import INetworkDefinition
+from .tactics import BuildError, IAlgorithmContext, choose
 
 MAGIC = b"ftrt"
+_FUSED_BY_MYELIN = {"MATRIX_MULTIPLY", "SOFTMAX", "SHUFFLE"}
 
 
-class IOptimizationProfile:
-    def __init__(self):
-        self._ranges = {}
+class Builder(Strict):
+    logger = None
 
-    def set_shape(self, input, min, opt, max):
-        self._ranges[input] = [tuple(min), tuple(opt), tuple(max)]
-
-    def set_shape_input(self, input, min, opt, max):
-        self._ranges[input] = [list(min), list(opt), list(max)]
-
-
-class ITimingCache:
-    def __init__(self, content):
-        self._content = json.loads(content or json.dumps({"version": VERSION, "entries": {}}))
-
-    def serialize(self):
-        return memoryview(json.dumps(self._content).encode())
-
-
-class IBuilderConfig:
-    def __init__(self):
-        self._flags, self._profiles, self._cache = {"TF32"}, [], None
-        if RELEASE >= (10, 0):
-            self.progress_monitor = None
-
-    def set_flag(self, flag):
-        self._flags.add(flag.name)
-
-    def add_optimization_profile(self, profile):
-        self._profiles.append(profile._ranges)
-        return len(self._profiles) - 1
-
-    def create_timing_cache(self, serialized_timing_cache):
-        try:
-            return ITimingCache(serialized_timing_cache)
-        except ValueError:
-            return None
-
-    def set_timing_cache(self, cache, ignore_mismatch):
-        self._cache = cache if ignore_mismatch or cache._content["version"] == VERSION else None
-        return self._cache is not None
-
-
-class Builder:
     def __init__(self, logger):
         driver.need_context()
         self.logger = logger
@@ -69,35 +34,93 @@ class Builder:
         return IOptimizationProfile()
 
     def build_serialized_network(self, network, config):
-        for tensor in network._inputs:
-            ranged = config._profiles and all(tensor.name in profile for profile in config._profiles)
-            if (tensor.is_shape_tensor or -1 in tensor.shape) and not ranged:
-                return log_error(
-                    self.logger, f"{tensor.name}: dynamic input is missing dimensions in profile"
-                )
-        if not self._time_layers(network, config):
-            return log_error(self.logger, "the build was cancelled")
+        try:
+            _validate(network, config)
+            if getattr(config, "int8_calibrator", None):
+                numerics.calibrate(network, config)
+            groups = _fuse(network, config)
+            tactics = self._choose_tactics(groups, config)
+        except BuildError as error:
+            return log_error(self.logger, str(error))
+        on_dla = any(kind == "DLA" for _, kind, _ in groups)
+        convolves = any(kind == "CONVOLUTION" for _, kind, _ in groups)
         plan = {
             "version": VERSION,
-            "model": network._model.SerializeToString(),
+            "model": numerics.model_as_built(network, config).SerializeToString(),
             "inputs": network._inputs,
             "outputs": network._outputs,
             "profiles": config._profiles or [{}],
+            "layers": [{"Name": name, "LayerType": kind} for name, kind, _ in groups],
+            "detailed": config.profiling_verbosity == ProfilingVerbosity.DETAILED,
+            # Each set of tactics rounds in its own way.
+            "rounding": zlib.crc32(bytes(tactics)) % 1000 * 2e-7 if convolves else 0,
+            "milliseconds": float(os.environ.get("DOUBLE_DLA_MS" if on_dla else "DOUBLE_GPU_MS", 0)),
+            # For tests to read.
             "flags": config._flags,
+            "level": config.builder_optimization_level,
+            "workspace": config._workspace,
+            "ranges": {tensor.name: tensor._range for tensor in network._inputs},
         }
         return memoryview(MAGIC + pickle.dumps(plan))
 
-    def _time_layers(self, network, config):
-        nodes, monitor = network._model.graph.node, getattr(config, "progress_monitor", None)
-        entries = config._cache._content["entries"] if config._cache else {}
-        if monitor:
-            call_back(monitor.phase_start, "Timing tactics", None, len(nodes))
-        for step, node in enumerate(nodes):
-            if node.op_type not in entries:
-                entries[node.op_type] = 0
-                self.logger.log(ILogger.Severity.VERBOSE, f"Timing {node.op_type}")
-            if monitor and not call_back(monitor.step_complete, "Timing tactics", step):
-                return False
-        if monitor:
-            call_back(monitor.phase_finish, "Timing tactics")
-        return True
+    def _choose_tactics(self, groups, config):
+        monitor, selector = (getattr(config, name, None) for name in ("progress_monitor", "algorithm_selector"))
+        tactics = []
+        for profile in config._profiles or [{}]:
+            shapes = next(iter(profile.values()), [(1,)] * 3)
+            contexts = [IAlgorithmContext(name, shapes, identity) for name, _, identity in groups]
+            if monitor:
+                call_back(monitor.phase_start, "Timing tactics", None, len(contexts))
+            algorithms = []
+            for step, context in enumerate(contexts):
+                algorithms.append(choose(context, config, self.logger))
+                if monitor and not call_back(monitor.step_complete, "Timing tactics", step):
+                    raise BuildError("the build was cancelled")
+            choose(IAlgorithmContext("a reformat that goes unused", shapes), config, self.logger)
+            if monitor:
+                call_back(monitor.phase_finish, "Timing tactics")
+            if selector:
+                call_back(selector.report_algorithms, contexts, algorithms)
+            tactics += [each._number for each in algorithms]
+        return tactics
+
+
+def _validate(network, config):
+    flags = config._flags
+    for tensor in network._inputs:
+        ranged = config._profiles and all(tensor.name in profile for profile in config._profiles)
+        if (tensor.is_shape_tensor or -1 in tensor.shape) and not ranged:
+            raise BuildError(f"{tensor.name}: dynamic input is missing dimensions in profile")
+    if "STRONGLY_TYPED" in network._flags and flags & {"FP16", "INT8"}:
+        raise BuildError("precision flags are not allowed with a strongly typed network")
+    has_scales = getattr(config, "int8_calibrator", None) or any(tensor._range for tensor in network._inputs)
+    if "INT8" in flags and not has_scales and all(n.op_type != "DequantizeLinear" for n in network._model.graph.node):
+        raise BuildError("INT8 needs a calibrator or dynamic ranges")
+    if config.default_device_type == DeviceType.DLA:
+        if os.environ.get("DOUBLE_DLA_FAULT") == "build" or config.DLA_core >= DLA_CORES:
+            raise BuildError("the DLA compiler failed")
+        if any(low != high for profile in config._profiles for low, _, high in profile.values()):
+            raise BuildError("a DLA needs min = opt = max")
+        if "STRONGLY_TYPED" not in network._flags and not flags & {"FP16", "INT8"}:
+            raise BuildError("a DLA needs FP16 or INT8")
+
+
+def _fuse(network, config):
+    """The engine's layers: name, type, and what tells two of one name apart."""
+    on_dla = config.default_device_type == DeviceType.DLA and os.environ.get("DOUBLE_DLA_FAULT") != "silent"
+
+    def kind(layer):
+        if on_dla and config.can_run_on_DLA(layer) and config._devices.get(layer) != DeviceType.GPU:
+            return "DLA"
+        if on_dla and "GPU_FALLBACK" not in config._flags:
+            raise BuildError(f"{layer.name} is not supported on DLA, and GPU fallback is not enabled")
+        return "Myelin" if layer.type.name in _FUSED_BY_MYELIN else layer.type.name
+
+    groups = []
+    working = (layer for layer in network._layers if layer.type.name not in ("CONSTANT", "CAST"))
+    for name, run in ((name, list(run)) for name, run in itertools.groupby(working, kind)):
+        if name in ("DLA", "Myelin"):
+            groups.append((f"{{ForeignNode[{run[0].name}...{run[-1].name}]}}", name, ""))
+        else:
+            groups += [(layer.name, name, layer.get_output(0).name) for layer in run]
+    return groups

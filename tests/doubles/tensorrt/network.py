@@ -1,28 +1,73 @@
 """The ONNX parser, and the network that it fills."""
 
-import dataclasses
-
-from .base import RELEASE, DataType, NetworkDefinitionCreationFlag, TensorFormat, since
+from .base import RELEASE, WEAK_TYPES, DataType, LayerType, NetworkDefinitionCreationFlag, Strict, TensorFormat
 
 _TYPES = {1: "FLOAT", 2: "UINT8", 3: "INT8", 6: "INT32", 7: "INT64", 9: "BOOL", 10: "HALF", 11: "FLOAT"}
 _DATA_DEPENDENT = {"NonZero", "NonMaxSuppression"}
 _TAKE_A_SHAPE = {"Expand", "Reshape"}
+_LAYER_TYPES = {
+    **dict.fromkeys(["Add", "Sub", "Mul"], "ELEMENTWISE"),
+    **dict.fromkeys(["Gemm", "MatMul"], "MATRIX_MULTIPLY"),
+    **dict.fromkeys(["Flatten", "Reshape"], "SHUFFLE"),
+    "Conv": "CONVOLUTION",
+    "Relu": "ACTIVATION",
+    "MaxPool": "POOLING",
+    "Softmax": "SOFTMAX",
+    "Constant": "CONSTANT",
+    "Identity": "IDENTITY",
+    "Cast": "CAST",
+    "Shape": "SHAPE",
+}
 
 
-@dataclasses.dataclass
-class ITensor:
-    name: str
-    dtype: DataType
-    shape: tuple
-    is_shape_tensor: bool = False
-    allowed_formats: int = 1 << TensorFormat.LINEAR
-    _data_dependent: bool = False
+class ITensor(Strict):
+    name = dtype = shape = is_shape_tensor = None
+    allowed_formats = 1 << TensorFormat.LINEAR
+
+    def __init__(self, name, dtype, shape, is_shape_tensor=False, data_dependent=False):
+        self.name, self.dtype, self.shape, self.is_shape_tensor = name, dtype, shape, is_shape_tensor
+        self._data_dependent, self._range = data_dependent, None
+
+    if WEAK_TYPES:
+
+        def set_dynamic_range(self, min, max):
+            self._range = max
+            return True
+
+
+class ILayer(Strict):
+    name = type = num_inputs = num_outputs = None
+
+    def __init__(self, node, inputs, outputs):
+        self.name = node.name or node.op_type  # so layers without names share one
+        self.type = LayerType[_LAYER_TYPES.get(node.op_type, "UNARY")]
+        self.num_inputs, self.num_outputs = len(inputs), len(outputs)
+        self._inputs, self._outputs, self._output_types = inputs, outputs, {}
+
+    def get_input(self, index):
+        return self._inputs[index]
+
+    def get_output(self, index):
+        return self._outputs[index]
+
+    if WEAK_TYPES:
+        precision = None
+
+        def set_output_type(self, index, dtype):
+            self._output_types[index] = dtype
 
 
 class INetworkDefinition:
     def __init__(self, flags):
         self._flags = {flag.name for flag in NetworkDefinitionCreationFlag if flags & (1 << flag)}
-        self._inputs, self._outputs, self._model = [], [], None
+        self._inputs, self._outputs, self._layers, self._model = [], [], [], None
+
+    @property
+    def num_layers(self):
+        return len(self._layers)
+
+    def get_layer(self, index):
+        return self._layers[index]
 
     @property
     def num_inputs(self):
@@ -46,13 +91,13 @@ class ParserError:
     def desc(self):
         return self._text
 
-    @since((10, 0))
-    def node_name(self):
-        return self._node.name if self._node else ""
+    if RELEASE >= (10, 0):
 
-    @since((10, 0))
-    def node_operator(self):
-        return self._node.op_type if self._node else ""
+        def node_name(self):
+            return self._node.name if self._node else ""
+
+        def node_operator(self):
+            return self._node.op_type if self._node else ""
 
 
 class OnnxParser:
@@ -76,10 +121,10 @@ class OnnxParser:
             if node.domain not in ("", "ai.onnx"):
                 self._errors.append(ParserError(f"Plugin not found: {node.op_type}", node))
         if not self._errors:
-            self._fill(model)
+            self._fill(model, onnx.shape_inference.infer_shapes(model).graph.value_info)
         return not self._errors
 
-    def _fill(self, model):
+    def _fill(self, model, inferred):
         graph, network = model.graph, self._network
         shapes = {node.input[1] for node in graph.node if node.op_type in _TAKE_A_SHAPE}
         varying = set()
@@ -89,13 +134,17 @@ class OnnxParser:
 
         def tensor(value):
             kind = value.type.tensor_type
-            dtype = DataType.__members__.get(_TYPES[kind.elem_type], DataType.INT32)
+            dtype = DataType.__members__.get(_TYPES.get(kind.elem_type, "FLOAT"), DataType.INT32)
             shape = tuple(d.dim_value if d.HasField("dim_value") else -1 for d in kind.shape.dim)
-            return ITensor(
-                value.name, dtype, shape, value.name in shapes, _data_dependent=value.name in varying
-            )
+            return ITensor(value.name, dtype, shape, value.name in shapes, value.name in varying)
 
         constants = {each.name for each in graph.initializer}
         network._inputs = [tensor(value) for value in graph.input if value.name not in constants]
         network._outputs = list(map(tensor, graph.output))
         network._model = model
+        known = {each.name: each for each in [*map(tensor, inferred), *network._inputs, *network._outputs]}
+
+        def find(names):
+            return [known.setdefault(name, ITensor(name, DataType.FLOAT, ())) if name else None for name in names]
+
+        network._layers = [ILayer(node, find(node.input), find(node.output)) for node in graph.node]

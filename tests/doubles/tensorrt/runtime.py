@@ -1,22 +1,40 @@
 """The runtime, engines and execution contexts."""
 
 import ctypes
+import json
 import os
 import pickle
+import sys
+import time
 
 import numpy as np
 import onnxruntime
 from pycuda import driver
 
 from . import formats
-from .base import VERSION, TensorFormat, TensorIOMode, TensorLocation, call_back, log_error, since
+from .base import (
+    DLA_CORES,
+    RELEASE,
+    VERSION,
+    ILogger,
+    Strict,
+    TensorFormat,
+    TensorIOMode,
+    TensorLocation,
+    call_back,
+    log_error,
+)
 from .builder import MAGIC
 
 _NUMPY = {"FLOAT": "f4", "HALF": "f2", "INT8": "i1", "UINT8": "u1", "INT32": "i4", "INT64": "i8", "BOOL": "?"}
-_DECLARED = {"tensor(int64)": np.int64, "tensor(double)": np.float64}
+_DECLARED = {"tensor(int64)": np.int64, "tensor(double)": np.float64, "tensor(float)": np.float32}
 
 
-class Runtime:
+class Runtime(Strict):
+    logger = None
+    num_DLA_cores = DLA_CORES
+    DLA_core = 0
+
     def __init__(self, logger):
         driver.need_context()
         self.logger = logger
@@ -30,10 +48,26 @@ class Runtime:
             return log_error(self.logger, "Serialization assertion failed: the plan is cut short")
         if plan["version"] != VERSION:
             return log_error(self.logger, f"The plan is from {plan['version']}, but this is {VERSION}")
+        if any(layer["LayerType"] == "DLA" for layer in plan["layers"]):
+            broken = os.environ.get("DOUBLE_DLA_FAULT") == "load" and "edgeinfer.daemon" in sys.modules
+            if broken or self.DLA_core >= DLA_CORES:
+                return log_error(self.logger, "NvDlaLoad failed")
+            self.logger.log(ILogger.Severity.WARNING, f"loaded on DLA core {self.DLA_core}")
         return ICudaEngine(plan, self.logger)
 
 
-class ICudaEngine:
+class EngineInspector:
+    def __init__(self, plan):
+        self._plan = plan
+
+    def get_engine_information(self, format):
+        layers = [layer if self._plan["detailed"] else layer["Name"] for layer in self._plan["layers"]]
+        return json.dumps({"Layers": layers})
+
+
+class ICudaEngine(Strict):
+    num_io_tensors = num_optimization_profiles = 0
+
     def __init__(self, plan, logger):
         self._plan, self._logger = plan, logger
         self._tensors = {tensor.name: tensor for tensor in plan["inputs"] + plan["outputs"]}
@@ -46,6 +80,9 @@ class ICudaEngine:
     def create_execution_context(self):
         return IExecutionContext(self)
 
+    def create_engine_inspector(self):
+        return EngineInspector(self._plan)
+
     def get_tensor_name(self, index):
         return list(self._tensors)[index]
 
@@ -53,7 +90,9 @@ class ICudaEngine:
         return self._tensors[name].dtype
 
     def get_tensor_shape(self, name):
-        return self._tensors[name].shape
+        low, _, high = self._plan["profiles"][0].get(name, [None, None, ()])
+        fixed_in_the_first_profile = RELEASE < (10, 0) and low == high and not self._tensors[name].is_shape_tensor
+        return low if fixed_in_the_first_profile else self._tensors[name].shape
 
     def get_tensor_mode(self, name):
         return TensorIOMode.INPUT if self._tensors[name] in self._plan["inputs"] else TensorIOMode.OUTPUT
@@ -72,19 +111,18 @@ class ICudaEngine:
         return 1 if self.get_tensor_components_per_element(name) > 1 else -1
 
     def get_tensor_profile_shape(self, name, profile_index):
-        return self._plan["profiles"][profile_index][name]
+        return self._plan["profiles"][profile_index].get(name, [self._tensors[name].shape] * 3)
 
-    @since((10, 0))
-    def get_tensor_profile_values(self, name, profile_index):
-        """The real bindings have these two the wrong way round as well."""
-        return self._plan["profiles"][name][profile_index]
+    if RELEASE >= (10, 0):
 
-    @since((8, 0), (8, 6))
-    def get_profile_shape_input(self, profile_index, binding):
-        return self._plan["profiles"][profile_index][binding]
+        def get_tensor_profile_values(self, name, profile_index):
+            """The real bindings have these two the wrong way round as well."""
+            return self._plan["profiles"][name][profile_index]
 
 
-class IExecutionContext:
+class IExecutionContext(Strict):
+    engine = None
+
     def __init__(self, engine):
         self.engine = engine
         self._inputs, self._outputs = engine._plan["inputs"], engine._plan["outputs"]
@@ -133,8 +171,9 @@ class IExecutionContext:
         return []
 
     def execute_async_v3(self, stream_handle):
-        stream, changes = driver.streams[stream_handle], self._changes
-        if stream.capture is not None and (self._allocators or os.environ.get("DOUBLE_NO_CAPTURE")):
+        stream, changes, plan = driver.streams[stream_handle], self._changes, self.engine._plan
+        on_dla = any(layer["LayerType"] == "DLA" for layer in plan["layers"])
+        if stream.capture is not None and (self._allocators or on_dla or os.environ.get("DOUBLE_NO_CAPTURE")):
             stream.spoilt = True
             return bool(log_error(self.engine._logger, "operation not permitted when stream is capturing"))
 
@@ -142,7 +181,8 @@ class IExecutionContext:
             if changes != self._changes:
                 raise driver.Error("a graph was launched after its context had changed")
             for tensor, value in zip(self._outputs, self._compute(self._read), strict=True):
-                self._write(tensor, value)
+                self._write(tensor, value + value * plan["rounding"] if value.dtype.kind == "f" else value)
+            time.sleep(plan["milliseconds"] / 1000)
 
         stream.enqueue(work)
         return True

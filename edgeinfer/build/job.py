@@ -1,0 +1,120 @@
+"""What a build is given, and what it returns."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from edgeinfer.build.lock.file import Entry
+from edgeinfer.build.lock.verdict import Replay
+from edgeinfer.build.placement import Placement
+from edgeinfer.build.record import Record
+from edgeinfer.files import digest_json
+from edgeinfer.runtime.engine import Platform
+from edgeinfer.settings.model import BuildSettings, ImageSettings, LockMode
+from edgeinfer.tensors import Interface
+from edgeinfer.vision.hints import read_hints
+
+PLAN_FILE = "engine.plan"
+KERNELS_FILE = "kernels.cache"  # TensorRT-RTX's runtime cache
+LOCK_FILE = "engine.lock"  # with this engine's entry alone
+
+# Takes the phase, and how much of the whole build is done.
+Report = Callable[[str, float], None]
+# "dla-if-it-fits" is refused unless the whole model, or all but its ends, runs there.
+Target = Literal["gpu", "dla", "dla-if-it-fits"]
+
+
+class Recipe(Record):
+    """Everything that decides an engine. Files appear as their digests."""
+
+    model: str
+    weights: dict[str, str]
+    settings: BuildSettings
+    platform: Platform
+    target: Target = "gpu"
+    calibration: str | None = None  # the table, or the data and its preprocessing
+    lock: str | None = None  # a supplied one
+    lock_mode: LockMode = "auto"
+    plugins: tuple[str, ...] = ()
+
+    @property
+    def digest(self) -> str:
+        # Without defaults, a setting added by a later release leaves old digests as they were.
+        return digest_json(self.model_dump(mode="json", exclude_defaults=True))
+
+    @property
+    def device(self) -> str:
+        return "gpu" if self.target == "gpu" else "dla"
+
+    @property
+    def model_digest(self) -> str:
+        return digest_json([self.model, self.weights]) if self.weights else self.model
+
+    @property
+    def locked_settings(self) -> dict[str, Any]:
+        """What a lock's entry must have been recorded with to apply."""
+        settings = self.settings.model_dump(mode="json", exclude_defaults=True)
+        return settings | ({"calibration_files": self.calibration} if self.calibration else {})
+
+
+class Data(Record):
+    """What the user has said about real inputs."""
+
+    image: ImageSettings = ImageSettings()
+    mean_image: Path | None = None
+    table: Path | None = None
+    samples: dict[str, Path] = Field(default_factory=dict)  # by the user's names for them.
+
+
+class Locking(Record):
+    mode: LockMode = "auto"
+    reference: Entry | None = None  # the entry that applies
+    supplied: bool = False
+    start_from: Path | None = None  # another tool's cache
+    notes: tuple[str, ...] = ()
+
+    @property
+    def to_replay(self) -> Entry | None:
+        return self.reference if self.mode in ("auto", "strict") else None
+
+
+class Job(Record):
+    recipe: Recipe
+    model: Path
+    data: Data
+    locking: Locking
+    plugins: tuple[Path, ...]
+    dla_core: int | None  # for the trial run
+    verbose: bool
+    output: Path
+
+    @property
+    def scratch(self) -> Path:
+        """A private folder, which is thrown away afterwards."""
+        return self.output.parent
+
+
+class Manifest(Record):
+    recipe: Recipe
+    interface: Interface
+    precision: str
+    metadata: dict[str, str]
+    notes: tuple[str, ...] = ()
+    replay: Replay = Replay()
+    placement: Placement = Placement()
+    latency_ms: float | None = None  # of the trial runs
+    load_seconds: float | None = None  # to deserialize the plan and create its contexts
+    files: dict[str, str] = Field(default_factory=dict)  # what the build wrote, with digests.
+    seconds: float = 0
+
+    @property
+    def device(self) -> str:
+        return "dla" if self.loadables else "gpu" if PLAN_FILE in self.files else "cpu"
+
+    @property
+    def loadables(self) -> int:
+        """How many parts a DLA runs. A ready plan may say that it has some only in its metadata."""
+        named_core = read_hints(self.metadata).dla_core is not None and not self.placement.is_known
+        return self.placement.loadables or int(named_core and PLAN_FILE in self.files)

@@ -1,0 +1,57 @@
+"""Which precisions to try, in order."""
+
+from typing import NamedTuple
+
+from edgeinfer.build.job import Job
+from edgeinfer.build.onnx_file import OnnxFile
+from edgeinfer.errors import ModelError
+
+# FP16 speeds these up. A model without any would only lose digits.
+_HEAVY_OPERATORS = {"Attention", "Conv", "ConvTranspose", "Einsum", "Gemm", "GRU", "LSTM", "MatMul", "RNN"}
+
+
+class Attempt(NamedTuple):
+    precision: str
+    must_match_fp32: bool = False
+    note: str = ""
+
+
+def attempts(job: Job, model: OnnxFile, can_run: bool) -> list[Attempt]:
+    settings = job.recipe.settings
+    if model.precision != "fp32":
+        found = [_as_exported(settings.precision, model)]
+    elif settings.precision == "int8" or (settings.precision == "auto" and settings.calibration.given):
+        if not settings.calibration.given:
+            raise ModelError(
+                "INT8 needs ranges; add [calibration] with a table, data or ranges to its settings, "
+                "or export it with Q/DQ nodes"
+            )
+        found = [Attempt("int8")]
+    elif settings.precision == "auto":
+        found = _auto(job, model, can_run)
+    else:
+        found = [Attempt(settings.precision)]
+    if job.recipe.device == "dla" and not (found := [each for each in found if each.precision in ("fp16", "int8")]):
+        raise ModelError("a DLA runs only FP16 and INT8")
+    return found
+
+
+def _as_exported(asked: str, model: OnnxFile) -> Attempt:
+    if asked not in ("auto", model.precision):
+        raise ModelError(
+            f"it was exported in {model.precision}, so it cannot be built in {asked}; remove `precision` from "
+            "its settings, or export it in FP32"
+        )
+    return Attempt(model.precision)
+
+
+def _auto(job: Job, model: OnnxFile, can_run: bool) -> list[Attempt]:
+    locked = job.locking.to_replay
+    fixed = job.locking.supplied or job.locking.mode == "strict"
+    if locked and (fixed or (locked.precision == "fp32" and locked.graph == model.graph_digest)):
+        return [Attempt(locked.precision)]
+    if job.recipe.target != "dla" and not model.operators & _HEAVY_OPERATORS:
+        return [Attempt("fp32")]
+    if not can_run:
+        return [Attempt("fp32", note="precision auto took FP32, since FP16 cannot be checked without a GPU")]
+    return [Attempt("fp16", must_match_fp32=True), Attempt("fp32")]

@@ -1,0 +1,168 @@
+"""One ONNX file to one checked TensorRT plan and its lock entry."""
+
+import contextlib
+from collections.abc import Callable
+
+from edgeinfer.build import compare, dla
+from edgeinfer.build.job import KERNELS_FILE, LOCK_FILE, PLAN_FILE, Job, Manifest, Report
+from edgeinfer.build.lock import runtime_cache, selector, timing_cache
+from edgeinfer.build.lock.file import Entry, Lock, pack_cache
+from edgeinfer.build.lock.mechanism import Recording, Wish
+from edgeinfer.build.lock.verdict import Replay, differences, judge, summarize
+from edgeinfer.build.network import Network
+from edgeinfer.build.onnx_file import OnnxFile
+from edgeinfer.build.precision.choice import Attempt, attempts
+from edgeinfer.build.precision.prepare import Preparer
+from edgeinfer.build.profiles import Ranges
+from edgeinfer.build.samples import Samples
+from edgeinfer.build.trial import Trial, try_plan
+from edgeinfer.errors import ModelError, quote_all
+from edgeinfer.files import digest_bytes
+from edgeinfer.runtime.cpu import CpuEngine
+from edgeinfer.runtime.trt.backend import TensorRtBackend
+from edgeinfer.vision.hints import read_hints
+
+_MECHANISMS: dict[str, Callable[[Network, Wish], Recording]] = {
+    "selector": selector.build,
+    "timing-cache": timing_cache.build,
+    "runtime-cache": runtime_cache.build,
+}
+_LEAST_WORKSPACE_MB = 16
+_COMPILING_STARTS, _TRIAL_STARTS = 0.05, 0.85
+
+
+def build_with_tensorrt(backend: TensorRtBackend, job: Job, model: OnnxFile, report: Report) -> Manifest:
+    """Takes the first precision that builds and passes."""
+    *risky, last = attempts(job, model, can_run=backend.gpu is not None)
+    notes = []
+    for attempt in risky:
+        try:
+            return _Build(backend, job, model, attempt, report).run([])
+        except ModelError as error:
+            notes.append(f"precision auto took FP32, since FP16 failed: {error}")
+    return _Build(backend, job, model, last, report).run(notes)
+
+
+class _Build:
+    def __init__(self, backend: TensorRtBackend, job: Job, model: OnnxFile, attempt: Attempt, report: Report) -> None:
+        self._backend, self._job, self._model, self._attempt, self._report = (backend, job, model, attempt, report)
+        self._can = backend.library.can
+        settings, hints = job.recipe.settings, read_hints(model.metadata)
+        inputs = Ranges(model.interface.inputs, model.axis_names, settings, hints).applied()
+        self._samples = Samples(inputs, job.data, hints, settings.calibration.batch_size)
+        locked = job.locking.to_replay
+        self._locked = locked if locked and locked.precision == attempt.precision else None
+
+    def run(self, notes: list[str]) -> Manifest:
+        job, model = self._job, self._model
+        with contextlib.ExitStack() as stack:
+            # First, so that a model which ONNX Runtime cannot check costs no FP16 build.
+            reference = None
+            if self._attempt.must_match_fp32:
+                reference = stack.enter_context(contextlib.closing(CpuEngine(model.path, model.interface)))
+            with self._backend.gpu or contextlib.nullcontext():
+                recording, entry = self._compile(notes)
+            trial = None
+            if self._backend.gpu:
+                trial = self._try(stack, reference, notes)
+                entry = entry.model_copy(update={"outputs": trial.output_digests})
+                if kernels := trial.engine.export_cache():
+                    (job.output / KERNELS_FILE).write_bytes(kernels)
+                    entry = entry.model_copy(update={"cache": pack_cache(kernels)})
+            else:
+                notes.append(f"checks left out: loading, a trial run and outputs, as {self._backend.no_gpu_reason}")
+        replay = self._judge(entry, recording.no_miss, notes)
+        (job.output / LOCK_FILE).write_bytes(Lock(entries=(entry,)).to_bytes())
+        return Manifest(
+            recipe=job.recipe,
+            interface=trial.engine.interface if trial else model.interface,
+            precision=self._attempt.precision,
+            metadata=model.metadata,
+            notes=tuple(filter(None, [*model.notes, *job.locking.notes, self._attempt.note, *notes])),
+            replay=replay,
+            **(trial.facts if trial else {}),
+        )
+
+    def _compile(self, notes: list[str]) -> tuple[Recording, Entry]:
+        job, locked = self._job, self._locked
+        preparer = Preparer(self._backend.library, job, self._model, self._samples, self._report_compiling)
+        network = preparer.network(self._attempt.precision)
+        network.set_io_formats()
+        least_workspace = job.locking.mode == "min-workspace"
+        if locked:
+            network.workspace_mb = locked.workspace_mb
+        elif least_workspace and self._can.mechanism != "selector":
+            network.workspace_mb = network.workspace_mb or _LEAST_WORKSPACE_MB
+        wish = Wish(
+            choices=locked.choices if locked else {},
+            cache=locked.unpack_cache() if locked else b"",
+            foreign=job.locking.start_from.read_bytes() if job.locking.start_from else b"",
+            least_workspace=least_workspace,
+        )
+        self._report_compiling("compiling", 0)
+        recording = _MECHANISMS[self._can.mechanism](network, wish)
+        (job.output / PLAN_FILE).write_bytes(recording.plan)
+        notes += [*preparer.notes, *recording.notes]
+        return recording, Entry(
+            platform=job.recipe.platform,
+            device=job.recipe.device,
+            settings=job.recipe.locked_settings,
+            model=job.recipe.model_digest,
+            graph=self._model.graph_digest,
+            precision=self._attempt.precision,
+            workspace_mb=network.workspace_mb,
+            mechanism=self._can.mechanism,
+            choices=recording.choices,
+            unpinned=recording.unpinned if job.recipe.device == "gpu" else (),
+            plan=digest_bytes(recording.plan) if self._can.rtx else None,
+            outputs={},
+            ranges=preparer.ranges,
+            calibrated_for=self._calibrated_for(notes),
+            cache=pack_cache(recording.cache),
+        )
+
+    def _calibrated_for(self, notes: list[str]) -> str | None:
+        table, earlier, digest = (self._job.data.table, self._job.locking.reference, self._job.recipe.model_digest)
+        if table is None:
+            return None
+        if earlier and earlier.calibrated_for not in (None, digest):
+            notes.append(f"the calibration table {table.name} is stale: it came with other weights; make it again")
+        return earlier.calibrated_for if earlier else digest
+
+    def _try(self, stack: contextlib.ExitStack, reference: CpuEngine | None, notes: list[str]) -> Trial:
+        job = self._job
+        self._report("trial run", _TRIAL_STARTS)
+        kernels = self._locked.unpack_cache() if self._locked and self._can.rtx else b""
+        trial = try_plan(self._backend, job.output / PLAN_FILE, self._model.interface, kernels, job.dla_core)
+        stack.callback(trial.engine.close)
+        notes += trial.notes
+        if job.recipe.device == "dla":
+            notes += dla.check_placement(trial.placement, job.recipe.target)
+        if reference:
+            gap = compare.engines(trial.engine, reference, self._samples.for_checks(trial.engine.trial_inputs()))
+            if gap.distance > compare.TOLERANCES["fp16"]:
+                raise ModelError(f"in FP16, {gap}")
+            notes.append(f"precision auto took FP16: {gap}")
+        return trial
+
+    def _judge(self, entry: Entry, no_miss: bool | None, notes: list[str]) -> Replay:
+        earlier = self._job.locking.reference
+        if entry.unpinned:
+            notes.append(f"the lock cannot pin what is inside {quote_all(entry.unpinned, limit=3)}")
+        if self._locked is None:
+            found = differences(earlier, entry) if earlier else []
+            if earlier:
+                notes.append(f"recorded afresh. Against the old lock: {summarize(found) or 'no difference'}")
+            return Replay(algorithms="recorded", differences=tuple(found))
+        replay = judge(self._locked, entry, no_miss)
+        if replay.differences and self._job.locking.mode == "strict":
+            raise ModelError(
+                f"it does not repeat its lock: {summarize(replay.differences)}. Record a new lock, or build "
+                'with lock_mode = "auto"'
+            )
+        if replay.differences:
+            notes.append(f"the lock was replayed only in part: {summarize(replay.differences)}")
+        return replay
+
+    def _report_compiling(self, phase: str, fraction: float) -> None:
+        self._report(phase, _COMPILING_STARTS + fraction * (_TRIAL_STARTS - _COMPILING_STARTS))

@@ -1,0 +1,77 @@
+import dataclasses
+import json
+import platform
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.text import Text
+
+from edgeinfer import __version__
+from edgeinfer.cli import options
+from edgeinfer.cli.output import console, error_console, print_json, progress_bar
+from edgeinfer.errors import MachineError, printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_COLOURS = {"ok": "green", "note": "yellow", "fault": "red"}
+
+
+def doctor(
+    self_test: Annotated[
+        bool, typer.Option("--self-test", help="Also build and replay a model on every device and precision.")
+    ] = False,
+    report: Annotated[Path, typer.Option(metavar="FILE", help="Where the self-test's report goes.")] = Path(
+        "edgeinfer-self-test.json"
+    ),
+    config: options.Config = None,
+    as_json: options.Json = False,
+) -> None:
+    """Check this machine's JetPack, TensorRT, pycuda, groups, devices and power mode."""
+    from edgeinfer import logs
+    from edgeinfer.doctor.checks import run_checks
+
+    logs.configure("error", "console")
+    out = error_console if as_json else console
+    checks = run_checks()
+    for check in checks:
+        _show(out, check.state, f"{check.name}: {check.found}", check.remedy)
+    found: dict[str, Any] = {"edgeinfer": __version__, "python": platform.python_version()}
+    found |= {"machine": platform.machine(), "checks": list(map(dataclasses.asdict, checks))}
+    found["passed"] = all(check.state != "fault" for check in checks)
+    if self_test:
+        found["self_test"] = _self_test(out, config)
+        found["passed"] &= not any(outcome["problem"] for outcome in found["self_test"])
+        report.write_text(json.dumps(found, indent=2) + "\n")
+        out.print(printable(f"The report is in {report}. Please attach it to a bug report, also if all went well."))
+    if as_json:
+        print_json(found)
+    if not found["passed"]:
+        raise typer.Exit(1)
+
+
+def _self_test(out: "Console", config: Path | None) -> list[dict[str, Any]]:
+    from edgeinfer.doctor.self_test import self_test
+    from edgeinfer.runtime.backends import open_backend
+
+    settings = options.offline_settings(config, None)
+    try:
+        backend, _ = open_backend("tensorrt", settings.plugins)
+    except MachineError as error:
+        _show(out, "fault", "the self-test needs TensorRT and a GPU", str(error))
+        return [{"problem": str(error)}]
+    outcomes = []
+    with progress_bar("error") as progress:
+        for each in self_test(backend, settings, progress):
+            verified = ", ".join(each.facts.get("verified", ()))
+            text = f"{each.device}, {each.precision}, {each.way}" + (f" (verified: {verified})" if verified else "")
+            _show(out, "fault" if each.problem else "ok", text, each.problem)
+            outcomes.append(dataclasses.asdict(each))
+    return outcomes
+
+
+def _show(out: "Console", state: str, text: str, detail: str) -> None:
+    out.print(Text.assemble((f"{state:6}", _COLOURS[state]), printable(text)))
+    if detail:
+        out.print(f"      {printable(detail)}", style="dim")

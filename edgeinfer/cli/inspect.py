@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgeinfer.cli import options
+from edgeinfer.cli.output import print_json
+from edgeinfer.errors import UsageError
+from edgeinfer.wire.address import DEFAULT_ADDRESS
+
+
+def inspect(
+    model: Annotated[str, typer.Argument(help="A model's file, or the name of a model that the daemon serves.")],
+    dla: Annotated[bool, typer.Option("--dla", help="Estimate which layers of a file a DLA can run.")] = False,
+    config: options.Config = None,
+    state: options.State = None,
+    address: options.Address = DEFAULT_ADDRESS,
+    as_json: options.Json = False,
+) -> None:
+    """Show a model's tensors, layers, precision, placement and lock."""
+    from edgeinfer.build.formats import FOREIGN_SUFFIXES, SERVED_SUFFIXES
+    from edgeinfer.cli import inspection
+
+    path = Path(model)
+    if path.is_file():
+        found = inspection.of_file(path, options.offline_settings(config, state), dla)
+    elif dla or path.suffix in SERVED_SUFFIXES + FOREIGN_SUFFIXES:
+        raise UsageError(f"there is no file {model}")
+    else:
+        found = inspection.of_served_model(model, address)
+    if as_json:
+        print_json(found)
+    else:
+        inspection.show(found)

@@ -1,0 +1,54 @@
+"""Which lock a build replays."""
+
+from pathlib import Path
+
+from edgeinfer.build.job import Locking, Recipe
+from edgeinfer.build.lock.file import Entry, Lock
+from edgeinfer.errors import ModelError
+from edgeinfer.settings.model import LockMode
+
+
+class Locks:
+    """A model's two locks: one supplied beside it, which wins, and the store's own."""
+
+    def __init__(self, supplied: Lock | None, name: str | None, stored: Lock | None) -> None:
+        named = [(name or "", supplied), ("the stored lock", stored)]
+        self._locks = [(name, lock, lock is supplied) for name, lock in named if lock]
+
+    def devices(self, recipe: Recipe) -> set[str]:
+        """The devices that served when the supplied lock was recorded. Empty if none applies."""
+        supplied = (lock for _, lock, is_supplied in self._locks if is_supplied)
+        return {entry.device for lock in supplied for entry in lock.applying(recipe.platform, recipe.locked_settings)}
+
+    def locking(self, recipe: Recipe, mode: LockMode, may_relax: bool, start_from: Path | None) -> Locking:
+        """`may_relax` lets a strict model that was serving build as auto where no lock knows the platform."""
+        if start_from:
+            return Locking(mode="retune", start_from=start_from)
+        notes: list[str] = []
+        for name, lock, supplied in self._locks:
+            entries = lock.applying(recipe.platform, recipe.locked_settings)
+            if entry := next((each for each in entries if each.device == recipe.device), None):
+                return Locking(mode=mode, reference=entry, supplied=supplied, notes=tuple(notes))
+            objection = f"{name} does not apply: {_objection(lock.entries, recipe)}"
+            notes.append(f"{objection}; it is kept")
+            if mode == "strict":
+                if not may_relax or any(each.platform == recipe.platform for each in lock.entries):
+                    raise ModelError(f'{objection}. Record a lock here, or build with lock_mode = "auto"')
+                mode = "auto"
+                notes.append('it was serving before the platform changed, so it was built as "auto", not "strict"')
+        if mode == "strict":
+            raise ModelError('lock_mode is "strict", but it has no lock; put one beside it, or record one with "auto"')
+        return Locking(mode=mode, notes=tuple(notes))
+
+
+def _objection(entries: tuple[Entry, ...], recipe: Recipe) -> str:
+    here = [entry for entry in entries if entry.platform == recipe.platform]
+    if not here:
+        platforms = " and ".join(dict.fromkeys(entry.platform.in_full for entry in entries)) or "nothing"
+        return f"it was recorded on {platforms}, and this is {recipe.platform.in_full}"
+    ours = recipe.locked_settings
+    if any(entry.settings == ours for entry in here):
+        return f"it has no record for the {recipe.device.upper()}"
+    theirs = here[-1].settings
+    changed = sorted(name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name))
+    return f"it was recorded with other settings for {', '.join(changed)}"

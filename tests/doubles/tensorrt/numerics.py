@@ -1,0 +1,46 @@
+"""What precision does to values: FP16 overflows, and calibration reads batches."""
+
+import struct
+
+import numpy as np
+from pycuda import driver
+
+from .base import call_back
+from .tactics import BuildError
+
+
+def model_as_built(network, config):
+    """Under the FP16 flag, each layer that is not held in FP32 turns large values into infinity."""
+    from onnx import ModelProto, helper, numpy_helper
+
+    model = ModelProto()
+    model.CopyFrom(network._model)
+    if "FP16" not in config._flags:
+        return model
+    nodes, obeys = [], "OBEY_PRECISION_CONSTRAINTS" in config._flags
+    all_fp32 = {value.type.tensor_type.elem_type for value in model.graph.input} == {1}
+    for node, layer in zip(model.graph.node, network._layers, strict=True):
+        nodes.append(node)
+        name, held = node.output[0], obeys and layer.precision is not None and layer._output_types
+        if not held and layer.type.name in ("ELEMENTWISE", "MATRIX_MULTIPLY") and all_fp32:
+            node.output[0] = f"{name}/exact"
+            nodes.append(helper.make_node("Greater", [node.output[0], "fp16/max"], [f"{name}/over"]))
+            nodes.append(helper.make_node("Where", [f"{name}/over", "fp16/inf", node.output[0]], [name]))
+    limits = {"fp16/max": 65504, "fp16/inf": np.inf}
+    weights = [*model.graph.initializer, *(numpy_helper.from_array(np.array(v, "f4"), k) for k, v in limits.items())]
+    model.graph.CopyFrom(helper.make_graph(nodes, "g", model.graph.input, model.graph.output, weights))
+    return model
+
+
+def calibrate(network, config):
+    """Every tensor gets the largest input value as its range."""
+    calibrator, (tensor, *_) = config.int8_calibrator, network._inputs
+    if -1 in tensor.shape and tensor.name not in config._calibration_profile:
+        raise BuildError("calibration needs a profile")
+    shape = config._calibration_profile[tensor.name][1] if -1 in tensor.shape else tensor.shape
+    largest = 0
+    while addresses := call_back(calibrator.get_batch, [each.name for each in network._inputs]):
+        largest = max(largest, abs(driver.device_bytes(addresses[0], 4 * np.prod(shape)).view("f4")).max())
+    names = [tensor.name, *(layer.get_output(0).name for layer in network._layers)]
+    lines = ["TRT-100300-EntropyCalibration2", *(f"{name}: {struct.pack('>f', largest / 127).hex()}" for name in names)]
+    call_back(calibrator.write_calibration_cache, memoryview("\n".join(lines).encode()))
