@@ -26,10 +26,10 @@ def main() -> None:
                 shutil.copy(first["lock"], board.lock)
             built = board.build(model)
             assert built["algorithms"] == ("replayed" if locked else "recorded")
-            seconds[locked].append(built["load_seconds"])
+            seconds[locked].append(built["context_seconds"])
     control, replay = map(statistics.median, seconds.values())
     print(first["platform"])
-    print(f"to load the plan and create its context: {control:.2f} s without a lock, {replay:.2f} s with one")
+    print(f"to create the context: {control:.2f} s without a lock, {replay:.2f} s with one")
     print(f"{control / replay:.1f}x sooner")
 
 

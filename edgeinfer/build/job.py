@@ -105,7 +105,7 @@ class Manifest(Record):
     replay: Replay = Replay()
     placement: Placement = Placement()
     latency_ms: float | None = None  # of the trial runs
-    load_seconds: float | None = None  # to deserialize the plan and create its contexts
+    context_seconds: float | None = None  # to create its contexts, reading the runtime cache included
     files: dict[str, str] = Field(default_factory=dict)  # what the build wrote, with digests.
     seconds: float = 0
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Collection, Mapping, Sequence
 
 from edgeinfer.errors import ModelError, quote, quote_all
@@ -96,7 +97,9 @@ class Ranges:
                 f"its settings give `shapes` for {quote(name)}, but its inputs are {quote_all(self._inputs)}"
             )
         spec = self._inputs[name]
-        if name not in self._shape_tensors and not (spec.fits(limits.min) and spec.fits(limits.max)):
+        # Only TensorRT's parser knows whether a short list of integers is a shape.
+        could_be_a_shape = spec.dtype in ("int32", "int64") and len(limits.max) == math.prod(spec.shape or ())
+        if not could_be_a_shape and not (spec.fits(limits.min) and spec.fits(limits.max)):
             raise ModelError(
                 f"its settings give input {quote(name)} the shapes {limits}, which do not fit its shape "
                 f"{format_shape(spec.shape)}; only a dynamic dimension (?) may differ"

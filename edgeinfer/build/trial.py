@@ -1,7 +1,6 @@
 """Loading and running a fresh plan, before anything depends on it."""
 
 import statistics
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,7 +22,6 @@ class Trial:
     """Close its engine afterwards."""
 
     engine: "TensorRtEngine"
-    load_seconds: float
     notes: list[str]
     placement: Placement
     latency_ms: float
@@ -32,15 +30,17 @@ class Trial:
     @property
     def facts(self) -> dict[str, Any]:
         """For the manifest."""
-        return {"placement": self.placement, "latency_ms": self.latency_ms, "load_seconds": self.load_seconds}
+        return {
+            "placement": self.placement,
+            "latency_ms": self.latency_ms,
+            "context_seconds": self.engine.context_seconds,
+        }
 
 
 def try_plan(
     backend: TensorRtBackend, plan: Path, declared: Interface | None, cache: bytes, dla_core: int | None
 ) -> Trial:
-    start = time.monotonic()
     engine = backend.load(plan, declared, cache, dla_core)
-    load_seconds = time.monotonic() - start
     try:
         notes = engine.warm_up()
         inputs = engine.trial_inputs()
@@ -58,4 +58,4 @@ def try_plan(
     steady = {name: digest for name, digest in digests[0].items() if all(d[name] == digest for d in digests)}
     if len(steady) < len(digests[0]):
         notes.append("some outputs differ from run to run, so the lock cannot vouch for them")
-    return Trial(engine, load_seconds, notes, placement, statistics.median(latencies), steady)
+    return Trial(engine, notes, placement, statistics.median(latencies), steady)

@@ -70,7 +70,7 @@ def _summary(built: "Built", platform_reason: str) -> dict[str, Any]:
         "platform": str(platform),
         "platform_reason": platform_reason,
         "device": manifest.device,
-        **manifest.model_dump(include={"precision", "seconds", "load_seconds", "latency_ms"}),
+        **manifest.model_dump(include={"precision", "seconds", "context_seconds", "latency_ms"}),
         "notes": built.notes,
         **dataclasses.asdict(manifest.interface),
     }

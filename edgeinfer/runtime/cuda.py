@@ -94,8 +94,11 @@ class Stream:
         _call("cuEventElapsedTime", ctypes.byref(milliseconds), *self._events[stage : stage + 2])
         return int(milliseconds.value * 1e6)
 
-    def capture(self, enqueue: Callable[[], None]) -> Graph:
-        """Record, without running, what `enqueue` puts on this stream. Raises if that cannot be done."""
+    def capture(self, enqueue: Callable[[], None], serialize: bool) -> Graph:
+        """Record, without running, what `enqueue` puts on this stream. Raises if that cannot be done.
+
+        With `serialize`, no kernel may start before the one ahead of it has ended.
+        """
         graph, executable = ctypes.c_void_p(), ctypes.c_void_p()
         _call("cuStreamBeginCapture_v2", self._pointer, _CAPTURE_THREAD_LOCAL)
         self._capturing = True
@@ -105,6 +108,8 @@ class Stream:
             finally:
                 self._capturing = False
                 _call("cuStreamEndCapture", self._pointer, ctypes.byref(graph))
+            if serialize:
+                _make_edges_plain(graph)
             _call("cuGraphInstantiateWithFlags", ctypes.byref(executable), graph, ctypes.c_ulonglong(0))
         finally:
             if graph:
@@ -115,6 +120,18 @@ class Stream:
         while self._events:
             _call("cuEventDestroy_v2", self._events.pop())
         del self.raw
+
+
+def _make_edges_plain(graph: ctypes.c_void_p) -> None:
+    """Replace the edges of programmatic dependent launch. Needs CUDA 12.3."""
+    count = ctypes.c_size_t()
+    _call("cuGraphGetEdges_v2", graph, None, None, None, ctypes.byref(count))
+    # Two node handles, and eight bytes that are zero for a plain edge.
+    sources, targets, kinds = ((ctypes.c_uint64 * count.value)() for _ in range(3))
+    _call("cuGraphGetEdges_v2", graph, sources, targets, kinds, ctypes.byref(count))
+    if any(kinds):
+        _call("cuGraphRemoveDependencies_v2", graph, sources, targets, kinds, count)
+        _call("cuGraphAddDependencies_v2", graph, sources, targets, None, count)
 
 
 class Buffer:

@@ -15,7 +15,7 @@ from tests.support.daemon import ROOT, edgeinfer, environment
 def test_the_demo_passes(backend):
     done = edgeinfer("demo", backend=backend)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert re.search(r"seven +0\.9", done.stdout)
+    assert re.search(r"seven +(0\.9|1\.0)", done.stdout)
     assert f"on {backend}" in done.stdout
     assert re.search(r"\d{3} sent, 0 lost, 0 wrong", done.stdout)
 

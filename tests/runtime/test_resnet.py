@@ -1,11 +1,13 @@
 """ResNet-50 in FP16 on a real GPU."""
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from edgeinfer.runtime.trt.backend import TensorRtBackend
 from tests.support import resnet
 from tests.support.backends import GPU, on
 from tests.support.daemon import Daemon
@@ -60,3 +62,16 @@ def test_five_rebuilds_from_the_lock_under_load_give_the_same_bits(daemon, board
                 status = fresh.start().serve("m", model, 'lock_mode = "strict"')
                 assert (status.algorithms, status.verified) == ("replayed", ("choices", "plan", "outputs"))
                 assert fresh.client.infer("m", picture).output.tobytes() == streams[0][0].output.tobytes()
+
+
+@on(GPU)
+def test_engines_that_run_at_once_do_not_spoil_each_others_results(board):
+    pytest.importorskip("torchvision")
+    backend, inputs = TensorRtBackend(()), {"x": resnet.pictures(1)}
+    plan = Path(board.build(resnet.resnet50(dynamic_batch=False))["plan"])
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(3) as pool:
+        engines = [stack.enter_context(contextlib.closing(backend.load(plan, None))) for _ in range(3)]
+        for engine in engines:
+            engine.warm_up()
+        results = pool.map(lambda e: {e.run(inputs).outputs["y"].tobytes() for _ in range(3000)}, engines)
+        assert len(set().union(*results)) == 1

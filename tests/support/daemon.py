@@ -13,7 +13,7 @@ from pathlib import Path
 from edgeinfer.client import Client
 
 ROOT = Path(__file__).parents[2]
-PATIENCE = 120
+PATIENCE = 90
 
 
 def until(condition, what="the condition", timeout=PATIENCE):

@@ -48,14 +48,15 @@ class Context:
         if extents != self._extents:
             self._reshape(inputs)
             self._extents = extents
-        self._runs += 1
-        if self._graph is None and self._runs > _RUNS_BEFORE_CAPTURE and not self.no_graph_reason:
-            self._capture()
-
         start = time.monotonic_ns()
         for each in self._inputs:
             each.write(inputs[each.name])
         staging_ns = time.monotonic_ns() - start
+
+        self._runs += 1
+        wants_graph = self._runs > _RUNS_BEFORE_CAPTURE or self._library.can.racy_overlap
+        if wants_graph and self._graph is None and not self.no_graph_reason:
+            self._capture()
         try:
             self._graph.launch() if self._graph else self._enqueue()
         finally:
@@ -125,8 +126,11 @@ class Context:
         stream.mark(_END)
 
     def _capture(self) -> None:
+        if self._runs == 1:  # TensorRT puts off work for new shapes until their first run
+            self._enqueue()
+            self._stream.wait()
         try:
-            self._graph = self._stream.capture(self._enqueue)
+            self._graph = self._stream.capture(self._enqueue, serialize=self._library.can.racy_overlap)
         except (CudaError, RequestError) as error:
             # Another thread that frees GPU memory can spoil a capture, so one failure proves nothing.
             self._failed_captures += 1

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -116,6 +117,7 @@ class TensorRtEngine:
                 f"TensorRT {library.version} cannot load the plan. A plan works only with the version and "
                 "GPU that built it, so drop the ONNX file instead"
             )
+        start = time.monotonic()
         if library.can.rtx:
             self._use_runtime_cache(cache)
         specs = _read_interface(self._engine, declared)
@@ -124,6 +126,7 @@ class TensorRtEngine:
             if context is None:
                 raise library.failure("TensorRT cannot prepare the engine to run")
             self._contexts.append(Context(library, self._engine, context, profile, specs))
+        self.context_seconds = time.monotonic() - start
         self.interface = Interface(tuple(map(self._with_range, specs.inputs)), specs.outputs)
 
     def _use_runtime_cache(self, content: bytes) -> None:
