@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import os
 import signal
 import threading
@@ -15,6 +16,7 @@ from edgeinfer.models.store import Store
 from edgeinfer.rpc.calls import Calls
 from edgeinfer.rpc.inference import InferenceService
 from edgeinfer.rpc.server import Server
+from edgeinfer.rpc.triton.service import TritonService
 from edgeinfer.runtime.backends import open_backend
 from edgeinfer.serving.pipeline import Pipeline
 from edgeinfer.settings.daemon import DaemonSettings, check_folders
@@ -37,9 +39,11 @@ def serve(settings: DaemonSettings) -> None:
         if reason:
             log.warning("serving on the CPU, without TensorRT", reason=reason)
         catalog, calls = Catalog(), Calls(settings.max_streams)
-        service = InferenceService(Pipeline(catalog, settings), catalog, calls, str(backend.platform), reason)
-        server = Server(settings, service, calls)
-        with contextlib.closing(Manager(settings, store, backend, catalog)) as manager:
+        pipeline, manager = Pipeline(catalog, settings), Manager(settings, store, backend, catalog)
+        ours = InferenceService(pipeline, catalog, calls, str(backend.platform), reason)
+        tritons = functools.partial(TritonService, pipeline, catalog, manager, calls, settings)
+        server = Server(settings, lambda listener: [ours.handler(), tritons(listener).handler()], calls)
+        with contextlib.closing(manager):
             manager.start()
             server.start()
             systemd.notify(READY=1)

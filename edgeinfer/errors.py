@@ -28,8 +28,20 @@ class InvalidRequestError(RequestError):
     """The request does not fit the model: a wrong name, type, shape or byte count."""
 
 
-class ModelNotFoundError(RequestError):
-    """The daemon has no model of that name."""
+class NotFoundError(RequestError):
+    """The daemon has no model, version or region of that name."""
+
+
+class AlreadyExistsError(RequestError):
+    """That name is taken."""
+
+
+class NotPermittedError(RequestError):
+    """The daemon's settings do not allow this call at this address."""
+
+
+class UnsupportedError(RequestError):
+    """edgeinfer does not do this."""
 
 
 class UnavailableError(RequestError):

@@ -5,20 +5,19 @@ the same release has, and raises on any other, so what runs against it uses real
 """
 
 import ast
-import fcntl
 import json
 import os
 import platform
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from edgeinfer.runtime.trt import library
 from edgeinfer.settings import model as model_settings
 from tests.support.daemon import ROOT, environment
+from tests.support.peers import installed, pip_install
 
 WHEELS = {
     "8.6.1": "tensorrt-bindings",
@@ -37,17 +36,12 @@ pytestmark = pytest.mark.skipif(
 
 
 def install(version):
-    """Into the environment, never the repository: the wheels are proprietary."""
-    folder = Path(sys.prefix, "tensorrt-bindings", version)
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "tensorrt.py").exists():
-            pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--only-binary=:all:", "--upgrade"]
-            subprocess.run([*pip, "--target", folder, f"{WHEELS[version]}=={version}"], check=True)
-            make_stand_in_libraries(folder / "tensorrt_bindings")
-            (folder / "tensorrt.py").write_text("from tensorrt_bindings import *\n")
-    return folder
+    def make(folder):
+        pip_install(folder, f"{WHEELS[version]}=={version}")
+        make_stand_in_libraries(folder / "tensorrt_bindings")
+        (folder / "tensorrt.py").write_text("from tensorrt_bindings import *\n")
+
+    return installed(f"tensorrt-{version}", make)
 
 
 def make_stand_in_libraries(package):

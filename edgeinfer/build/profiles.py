@@ -6,14 +6,12 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 
 from edgeinfer.errors import ModelError, quote, quote_all
-from edgeinfer.settings.model import BuildSettings
+from edgeinfer.settings.model import DEFAULT_MAX_BATCH, BuildSettings
 from edgeinfer.tensors import DYNAMIC, ShapeRange, TensorSpec, format_shape
 from edgeinfer.vision.hints import Hints
 
 Profile = dict[str, ShapeRange]
 _Span = tuple[int, int, int]  # min, opt and max of one dimension
-
-_DEFAULT_MAX_BATCH = 8
 
 
 class Ranges:
@@ -29,7 +27,7 @@ class Ranges:
     ) -> None:
         self._inputs = {spec.name: spec for spec in inputs}
         self._axis_names, self._hints, self._shape_tensors = axis_names, hints, shape_tensors
-        self._batch: _Span = (1, 1, settings.max_batch_size or _DEFAULT_MAX_BATCH)
+        self._batch: _Span = (1, 1, settings.max_batch_size or DEFAULT_MAX_BATCH)
         self._given = {name: ShapeRange(s.min, s.opt, s.max) for name, s in settings.shapes.items()}
         self._by_axis_name: dict[str, _Span] = {}
         for name, limits in self._given.items():

@@ -17,10 +17,12 @@ from edgeinfer.cli.lock import describe_entry, entry_summary
 from edgeinfer.cli.output import console
 from edgeinfer.client import Client
 from edgeinfer.errors import ModelError, UsageError, printable
+from edgeinfer.models.configuration import read_configuration
+from edgeinfer.models.layouts import locate
 from edgeinfer.models.offline import read_drop
 from edgeinfer.models.store import Shelf
 from edgeinfer.settings.daemon import DaemonSettings
-from edgeinfer.settings.model import ModelSettings, read_model_settings
+from edgeinfer.settings.model import ModelSettings
 from edgeinfer.tensors import format_shape
 from edgeinfer.vision.hints import read_hints
 
@@ -38,7 +40,9 @@ def of_file(path: Path, settings: DaemonSettings, dla: bool) -> Findings:
         interface = dataclasses.asdict(manifests[0].interface) if manifests else {"inputs": [], "outputs": []}
         found = {"precision": precision, **interface, "layers": []}
     else:
-        own = read_model_settings(drop.origins[drop.settings], drop.settings) if drop.settings else ModelSettings()
+        own = read_configuration(
+            locate(path.absolute(), settings.models)[0], drop.settings, drop.triton_config
+        ).settings
         try:
             found = _of_onnx(path, own, dla)
         except ModelError as error:

@@ -7,7 +7,7 @@ with Client() as client:
 
 from edgeinfer.client.aio import AsyncClient
 from edgeinfer.client.blocking import Client
-from edgeinfer.client.frames import Frame, Image
+from edgeinfer.client.frames import Frame, Image, Reset
 from edgeinfer.client.results import (
     Instance,
     Layer,
@@ -24,7 +24,7 @@ from edgeinfer.errors import (
     DeadlineError,
     EdgeinferError,
     InvalidRequestError,
-    ModelNotFoundError,
+    NotFoundError,
     OutcomeUnknownError,
     OverloadedError,
     RequestError,
@@ -44,13 +44,14 @@ __all__ = [
     "InvalidRequestError",
     "Layer",
     "ModelMetadata",
-    "ModelNotFoundError",
     "ModelStatus",
+    "NotFoundError",
     "OutcomeUnknownError",
     "OverloadedError",
     "Placement",
     "Progress",
     "RequestError",
+    "Reset",
     "Result",
     "ShapeRange",
     "Status",

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from edgeinfer.client import results
 from edgeinfer.client.connection import Readiness, Stub
-from edgeinfer.client.frames import Frame, request_from_frame
+from edgeinfer.client.frames import Frame, Reset, request_from_frame
 from edgeinfer.client.results import ModelMetadata, ModelStatus, Result, Status
 from edgeinfer.client.streaming import FrameStream
 from edgeinfer.errors import DeadlineError
@@ -46,7 +46,7 @@ class AsyncClient:
     async def stream(
         self,
         model: str,
-        frames: Iterable[Frame] | AsyncIterable[Frame],
+        frames: Iterable[Frame | Reset] | AsyncIterable[Frame | Reset],
         *,
         outputs: Sequence[str] = (),
         in_flight: int = 4,
@@ -110,21 +110,21 @@ async def _from_thread(items: Generator[T, None, None], cancel: Callable[[], obj
 class _FramesFromLoop:
     """Lets another thread read an async iterator."""
 
-    def __init__(self, frames: AsyncIterable[Frame]) -> None:
+    def __init__(self, frames: AsyncIterable[Frame | Reset]) -> None:
         self._frames, self._loop = aiter(frames), asyncio.get_running_loop()
-        self._pending: Future[list[Frame]] = Future()
+        self._pending: Future[list[Frame | Reset]] = Future()
 
     def __iter__(self) -> "_FramesFromLoop":
         return self
 
-    def __next__(self) -> Frame:
+    def __next__(self) -> Frame | Reset:
         self._pending = asyncio.run_coroutine_threadsafe(self._one_or_none(), self._loop)
         return next(iter(self._pending.result()))
 
     def close(self) -> None:
         self._pending.cancel()
 
-    async def _one_or_none(self) -> list[Frame]:
+    async def _one_or_none(self) -> list[Frame | Reset]:
         async for frame in self._frames:
             return [frame]
         return []

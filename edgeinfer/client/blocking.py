@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Sequence
 
 from edgeinfer.client import results
 from edgeinfer.client.connection import Readiness, Stub
-from edgeinfer.client.frames import Frame, request_from_frame
+from edgeinfer.client.frames import Frame, Reset, request_from_frame
 from edgeinfer.client.results import ModelMetadata, ModelStatus, Result, Status
 from edgeinfer.client.streaming import FrameStream
 from edgeinfer.errors import DeadlineError
@@ -42,7 +42,7 @@ class Client:
     def stream(
         self,
         model: str,
-        frames: Iterable[Frame],
+        frames: Iterable[Frame | Reset],
         *,
         outputs: Sequence[str] = (),
         in_flight: int = 4,

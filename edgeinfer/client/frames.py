@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -61,8 +62,15 @@ _Value = Array | np.generic | Image
 Frame = _Value | Mapping[str, _Value]
 
 
+@dataclass(frozen=True)
+class Reset:
+    """On a stream, this frame starts the model's state from zeros again."""
+
+    frame: Frame
+
+
 def request_from_frame(
-    model: str, frame: Frame, request_id: str, outputs: Sequence[str], timeout: float | None = None
+    model: str, frame: Frame | Reset, request_id: str, outputs: Sequence[str], timeout: float | None = None
 ) -> pb.InferRequest:
     request = pb.InferRequest(
         model=model,
@@ -70,6 +78,8 @@ def request_from_frame(
         outputs=[outputs] if isinstance(outputs, str) else outputs,
         timeout_us=0 if timeout is None else max(1, math.ceil(timeout * 1e6)),
     )
+    if isinstance(frame, Reset):
+        request.reset_state, frame = True, frame.frame
     values: Mapping[str, Any] = frame if isinstance(frame, Mapping) else {"": frame}
     for name, value in values.items():
         if isinstance(value, Image):

@@ -40,6 +40,7 @@ class Result(_Served):
     model: str
     timing: Timing = Timing()
     error: RequestError | None = None
+    state_reset: bool = False  # the model's state started from zeros, although the frame did not ask for that
     _outputs: dict[str, Array] = field(default_factory=dict, repr=False)
 
     __eq__ = object.__eq__
@@ -133,6 +134,7 @@ def result_from_message(message: pb.InferReply) -> Result:
         model=message.model,
         timing=Timing(**_fields(message.timing, Timing)),
         error=error_from_status(message.error.code, message.error.message) if message.error.code else None,
+        state_reset=message.state_reset,
         # Copied, because users expect to write in their arrays.
         _outputs={output.name: read_tensor(output.tensor).copy() for output in message.outputs},
         **_served(message),

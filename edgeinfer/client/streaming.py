@@ -6,7 +6,7 @@ import threading
 from collections.abc import Generator, Iterator, Sequence
 
 from edgeinfer.client.connection import Stub
-from edgeinfer.client.frames import Frame, request_from_frame
+from edgeinfer.client.frames import Frame, Reset, request_from_frame
 from edgeinfer.client.results import Result, result_from_message
 from edgeinfer.errors import OutcomeUnknownError, RequestError
 from edgeinfer.wire import inference_pb2 as pb
@@ -21,7 +21,7 @@ class FrameStream:
         self,
         stub: Stub,
         model: str,
-        frames: Iterator[Frame],
+        frames: Iterator[Frame | Reset],
         outputs: Sequence[str],
         in_flight: int,
         timeout: float | None,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from edgeinfer.errors import ModelNotFoundError, UnavailableError, quote, quote_all
+from edgeinfer.errors import NotFoundError, UnavailableError, quote, quote_all
 from edgeinfer.models.version import Instance, ServedBy, Version
 
 State = Literal["ready", "building", "failed", "removed"]
@@ -73,18 +73,23 @@ class Catalog:
         with self._lock:
             return [status for _, (status, _) in sorted(self._models.items())]
 
+    def status(self, name: str) -> Status | None:
+        status, _ = self._models.get(name, (None, None))
+        return status
+
     @contextlib.contextmanager
-    def lease(self, name: str) -> Iterator[Version]:
+    def lease(self, name: str, number: int | None = None) -> Iterator[Version]:
         """The live version, which stays loaded until the block ends."""
         with self._lock:
             if name not in self._models:
-                raise ModelNotFoundError(
+                raise NotFoundError(
                     f"there is no model {quote(name)}; the models are: {quote_all(sorted(self._models))}"
                 )
             status, version = self._models[name]
             if version is None:
-                state = "is still building" if status.state == "building" else "has failed"
+                state = "is still building" if status.state == "building" else "does not serve"
                 raise UnavailableError(f"model {quote(name)} {state}: {status.reason}")
+            version.check_number(name, number)
             version.lease()
         try:
             yield version

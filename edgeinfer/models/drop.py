@@ -16,6 +16,7 @@ class Drop(Record):
     model: str
     weights: tuple[str, ...] = ()
     settings: str | None = None
+    triton_config: str | None = None
     lock: str | None = None
     samples: tuple[str, ...] = ()  # the calibration data, in order
     files: dict[str, str]  # the above and all that the settings name, with digests

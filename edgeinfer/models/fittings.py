@@ -1,9 +1,14 @@
 """A model's serving settings, matched to its tensors."""
 
+from collections.abc import Iterator
+
+import numpy as np
+
 from edgeinfer.build.job import Manifest
-from edgeinfer.errors import InvalidRequestError, ModelError
+from edgeinfer.errors import InvalidRequestError, ModelError, quote, quote_all
 from edgeinfer.models.package import Package
-from edgeinfer.tensors import Interface
+from edgeinfer.settings.model import DEFAULT_MAX_BATCH
+from edgeinfer.tensors import DYNAMIC, Array, Interface, TensorSpec, format_shape, numpy_type
 from edgeinfer.vision.hints import Hints, read_hints
 from edgeinfer.vision.labels import check_labels
 from edgeinfer.vision.preprocess import NotAnImageInputError, Preprocessor
@@ -16,10 +21,42 @@ class Fittings:
         interface, hints = manifest.interface, read_hints(manifest.metadata)
         if package.labels_file:
             check_labels(package.labels, package.labels_file, interface)
-        self.labels = package.labels or hints.labels
+        self.settings, self.triton = package.settings, package.triton
+        self._labels_by_output = {} if package.labels else package.labels_by_output
+        self.labels = package.labels or next(iter(self._labels_by_output.values()), hints.labels)
+        self.state_inputs = _state_inputs(package, interface)
+        # What clients see: the state is the daemon's business, unless that would leave no output.
+        inputs = tuple(spec for spec in interface.inputs if spec not in self.state_inputs)
+        outputs = tuple(spec for spec in interface.outputs if spec.name not in self.settings.sequence.state)
+        self.interface = Interface(inputs, outputs or interface.outputs)
+        self.output_names = [spec.name for spec in self.interface.outputs]
+        self.max_batch_size = _max_batch_size(package, interface) if inputs else 0
         self._preprocessors: dict[str, Preprocessor] = {}
         self._objections: dict[str, str] = {}
-        self._fit_images(package, interface, hints)
+        self._fit_images(package, self.interface, hints)
+
+    @property
+    def notes(self) -> Iterator[str]:
+        if self.triton.ignored:
+            yield f"config.pbtxt has fields that are ignored: {', '.join(self.triton.ignored)}"
+        if self.settings.dynamic_batching and not self.max_batch_size:
+            yield "dynamic_batching is ignored: not every input and output has a dynamic first dimension"
+
+    def labels_of(self, output: str) -> tuple[str, ...]:
+        return self._labels_by_output.get(output, ()) if self._labels_by_output else self.labels
+
+    def first_state(self, rows: int) -> dict[str, Array]:
+        """Zeros. A dynamic dimension has its usual size, or that of the batch."""
+        state = {}
+        for spec in self.state_inputs:
+            shape = list(spec.range.opt) if spec.range else [abs(size) for size in spec.shape or ()]
+            shape[:1] = [rows] if self.max_batch_size else shape[:1]
+            state[spec.name] = np.zeros(shape, numpy_type(spec.dtype))
+        return state
+
+    def image_axes(self, input_name: str) -> str:
+        """Such as "nchw"; empty if the input takes no image."""
+        return self._preprocessors[input_name].axes if input_name in self._preprocessors else ""
 
     def preprocessor(self, input_name: str) -> Preprocessor:
         """The error reads on from the input's name."""
@@ -38,3 +75,35 @@ class Fittings:
         if "image" in settings.model_fields_set and not self._preprocessors:
             causes = "; ".join(self._objections.values())
             raise ModelError(f"{package.drop.settings}: [image] suits none of the model's inputs: {causes}")
+
+
+def _max_batch_size(package: Package, interface: Interface) -> int:
+    """0 unless the first dimension of every tensor is a batch."""
+    specs = interface.inputs + interface.outputs
+    if package.triton.batches is False or not all(spec.shape and spec.shape[0] == DYNAMIC for spec in specs):
+        return 0
+    limits = (spec.range.max[0] for spec in interface.inputs if spec.range)
+    return min(limits, default=package.settings.max_batch_size or DEFAULT_MAX_BATCH)
+
+
+def _state_inputs(package: Package, interface: Interface) -> list[TensorSpec]:
+    inputs, outputs = ({spec.name: spec for spec in specs} for specs in (interface.inputs, interface.outputs))
+    pairs, file = package.settings.sequence.state, package.drop.settings or package.drop.triton_config
+    for output, name in pairs.items():
+        if output not in outputs or name not in inputs or list(pairs.values()).count(name) > 1:
+            raise ModelError(
+                f"{file}: the state pairs output {quote(output)} with input {quote(name)}, but each pair must be "
+                f"one of the outputs {quote_all(outputs)} and its own one of the inputs {quote_all(inputs)}"
+            )
+        given, taken = outputs[output], inputs[name]
+        sizes = zip(given.shape or (), taken.shape or (), strict=False)
+        if (
+            given.dtype != taken.dtype
+            or taken.shape is None
+            or any(DYNAMIC not in pair and len(set(pair)) > 1 for pair in sizes)
+        ):
+            raise ModelError(
+                f"{file}: output {quote(output)} is {given.dtype} {format_shape(given.shape)}, so it cannot be the "
+                f"state for input {quote(name)}, which is {taken.dtype} {format_shape(taken.shape)}"
+            )
+    return [inputs[name] for name in pairs.values()]

@@ -20,6 +20,7 @@ class Index(Record):
     versions: tuple[StoredVersion, ...] = ()  # the latest to go live first
     live: int | None = None
     highest: int = 0
+    held: tuple[str, ...] | None = None  # after an unload: the drops that must not go live by themselves
 
     @property
     def live_version(self) -> StoredVersion | None:

@@ -46,7 +46,10 @@ class Installer:
 
     def uninstall(self) -> None:
         """The stored files stay, so that the model comes back without a build."""
-        self._commit(self.index.model_copy(update={"live": None}))
+        self._commit(self.index.model_copy(update={"live": None, "held": None}))
+
+    def hold(self, drops: tuple[str, ...] | None) -> None:
+        self._commit(self.index.model_copy(update={"held": drops}))
 
     def _order(self, drop: Drop, report: Report) -> Order:
         live = self.index.live_version

@@ -29,6 +29,10 @@ class Location:
             choices += [folder / f"{self.name}{suffix}", folder / f"model{suffix}", root / f"{self.name}{suffix}"]
         return next((path for path in choices if path.is_symlink() or path.exists()), None)
 
+    def triton_config(self, root: Path) -> Path | None:
+        path = root / self.name / "config.pbtxt"
+        return path if self.file.parent != root and path.exists() else None
+
 
 @dataclass(frozen=True)
 class Claim:

@@ -2,9 +2,11 @@
 
 import threading
 import time
+from collections.abc import Callable
 
 import structlog
 
+from edgeinfer.errors import CancelledError, InvalidRequestError, NotFoundError, RequestError, quote
 from edgeinfer.models.catalog import Catalog
 from edgeinfer.models.dla_cores import DlaCores
 from edgeinfer.models.installer import Installer
@@ -35,6 +37,8 @@ class Manager:
         self._supervisors: dict[str, Supervisor] = {}
         self._missing_since: dict[str, float] = {}
         self._folder_problem = ""
+        self._scans = 0
+        self._settling: set[str] = set()
         self._thread = threading.Thread(target=self._work, name="scanner", daemon=True)
 
     def start(self) -> None:
@@ -56,6 +60,30 @@ class Manager:
         for supervisor in self._supervisors.values():
             supervisor.close()
 
+    def unload(self, name: str) -> None:
+        try:
+            if supervisor := self._supervisors.get(name):
+                supervisor.unload()
+        except OSError as error:
+            raise RequestError(f"model {quote(name)} is unloaded, but only until a restart: {error}") from error
+
+    def load(self, name: str, still_wanted: Callable[[], bool]) -> None:
+        """Returns once the model's newest drop is live, as it now lies in the folder. Raises RequestError."""
+        scans = self._scans + 2  # one may be under way already
+        while self._scans < scans or name in self._settling:
+            self._wake.set()
+            _pause(still_wanted)
+        if (supervisor := self._supervisors.get(name)) is None:
+            raise NotFoundError(f"there is no model {quote(name)} in the model folder")
+        try:
+            supervisor.load()
+        except OSError as error:
+            raise RequestError(f"cannot record the load of model {quote(name)}: {error}") from error
+        while supervisor.is_busy:
+            _pause(still_wanted)
+        if (status := self._catalog.status(name)) is None or status.reason:
+            raise InvalidRequestError(f"model {quote(name)} did not load: {status.reason if status else 'it is gone'}")
+
     def _work(self) -> None:
         pause = 0.0
         while True:
@@ -68,6 +96,7 @@ class Manager:
             except Exception:  # nothing in the folder may end the watching
                 log.exception("the scan failed")
                 pause = self._settings.scan_seconds
+            self._scans += 1
 
     def _reconcile(self) -> float:
         """Scan once. Returns how long the next scan can wait."""
@@ -76,6 +105,7 @@ class Manager:
         findings = self._scan()
         if findings is None:
             self._missing_since.clear()
+            self._settling = set()
             return min(_NO_FOLDER_PAUSE, self._settings.scan_seconds)
         pauses = [self._settings.scan_seconds]
         # With yolo.onnx removed, the yolo.pt beside it must not keep the model alive.
@@ -84,8 +114,9 @@ class Manager:
         for name, finding in findings.items():
             self._missing_since.pop(name, None)
             self._supervisor(name).want(finding)
-            if finding.wanted is None:
-                pauses.append(_SETTLING_PAUSE)
+        self._settling = {name for name, finding in findings.items() if finding.wanted is None}
+        if self._settling:
+            pauses.append(_SETTLING_PAUSE)
         for name in self._supervisors.keys() - findings.keys():
             pauses.append(self._handle_missing(name))
         return min(pauses)
@@ -123,3 +154,9 @@ class Manager:
             self._supervisors[name] = Supervisor(name, installer, self._catalog)
             self._supervisors[name].start()
         return self._supervisors[name]
+
+
+def _pause(still_wanted: Callable[[], bool]) -> None:
+    if not still_wanted():
+        raise CancelledError("the load is no longer waited for")
+    time.sleep(_SHORTEST_PAUSE)

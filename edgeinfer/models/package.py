@@ -1,13 +1,12 @@
 """A drop's settings and the small files that they name, read from the store's copy."""
 
-import os
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from edgeinfer.build.job import Data
 from edgeinfer.build.lock.file import read_supplied_lock
 from edgeinfer.files import digest_json
+from edgeinfer.models.configuration import beside, read_configuration
 from edgeinfer.models.drop import Drop
-from edgeinfer.settings.model import ModelSettings, read_model_settings
 from edgeinfer.vision.labels import read_labels
 from edgeinfer.vision.preprocess import read_mean_image
 
@@ -18,12 +17,15 @@ class Package:
     def __init__(self, drop: Drop, folder: Path) -> None:
         self.drop, self.folder = drop, folder
         self.model = folder / drop.model
-        self.settings = read_model_settings(folder / drop.settings, drop.settings) if drop.settings else ModelSettings()
+        configuration = read_configuration(folder, drop.settings, drop.triton_config)
+        self.settings, self.triton = configuration.settings, configuration.triton
         image = self.settings.image
         self.labels_file, self._mean_file, self._table_file = labels, mean, _ = tuple(
-            os.path.normpath(PurePath(drop.settings or "").parent / name) if name else None
+            beside(drop.settings, name) if name else None
             for name in (self.settings.labels, image.mean_image, self.settings.calibration.table)
         )
+        label_files = {output: beside(drop.triton_config, name) for output, name in self.triton.labels.items()}
+        self.labels_by_output = {output: read_labels(folder / name, name) for output, name in label_files.items()}
         self.labels = read_labels(folder / labels, labels) if labels else ()
         self.mean_image = read_mean_image(folder / mean, mean, image.color) if mean else None
         self.lock = read_supplied_lock(folder / drop.lock, drop.lock) if drop.lock else None

@@ -22,6 +22,7 @@ class Situation:
     live: Drop | None = None
     stored: Drop | None = None  # what was live before a restart
     failures: Mapping[str, Failure] = field(default_factory=dict)  # by drop digest
+    held: tuple[str, ...] | None = None  # after an unload: the drops that must not go live by themselves
 
 
 def retry_delay(attempts: int) -> float:
@@ -55,6 +56,12 @@ def next_retry(situation: Situation) -> float | None:
 def reason(situation: Situation) -> str:
     """Why the newest drop is not live; empty if it is."""
     newest = situation.wanted[0] if situation.wanted else situation.stored
+    if (
+        situation.held is not None
+        and not isinstance(newest, Refusal)
+        and (not newest or newest.digest in situation.held)
+    ):
+        return "it was unloaded on request; load it again, or drop a new version"
     if isinstance(newest, Refusal):
         return newest.reason
     if newest is None or (situation.live and newest.digest == situation.live.digest):
@@ -65,14 +72,17 @@ def reason(situation: Situation) -> str:
 
 def _candidates(situation: Situation) -> Iterator[Drop]:
     """The drops that would be better than what serves now, best first."""
-    held = situation.live or situation.stored
+    if situation.held is not None:
+        yield from (each for each in situation.wanted if isinstance(each, Drop) and each.digest not in situation.held)
+        return
+    last = situation.live or situation.stored
     for each in situation.wanted:
         if isinstance(each, Drop):
             if situation.live and each.digest == situation.live.digest:
                 return
             yield each
         # Spoiling the live number's folder is a bad drop, which must not bring back a lower number.
-        if held and held.number is not None and each.number == held.number:
+        if last and last.number is not None and each.number == last.number:
             break
     if situation.live is None and situation.stored:
         yield situation.stored

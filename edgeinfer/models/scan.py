@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 from edgeinfer.build.formats import advice, is_plan
 from edgeinfer.errors import ModelError, printable, quote
 from edgeinfer.files import digest_file
+from edgeinfer.models.configuration import read_configuration
 from edgeinfer.models.drop import Drop, Refusal, Wanted
 from edgeinfer.models.layouts import Location, find_models
 from edgeinfer.models.sample_files import sample_files
 from edgeinfer.models.weights import weight_files
-from edgeinfer.settings.model import ModelSettings, read_model_settings
 
 T = TypeVar("T")
 _Stamp = tuple[int, ...]
@@ -92,20 +92,24 @@ class Scanner:
             origins[name], stamps[path] = path, _stamp(path)
             return name
 
-        references = [] if is_plan(file) else self._recall(weight_files, file, stamps[file])
-        weights = tuple(add(file, reference, file.parent) for reference in references)
+        external = [] if is_plan(file) else self._recall(weight_files, file, stamps[file])
+        weights = tuple(add(file, reference, file.parent) for reference in external)
         settings, lock = (location.companion(self._root, suffix) for suffix in (".toml", ".lock"))
-        for companion in filter(None, (settings, lock)):
+        config = location.triton_config(self._root)
+        for companion in filter(None, (settings, lock, config)):
             origins[self._name(companion)], stamps[companion] = companion, _stamp(companion)
+        toml, pbtxt = (self._name(path) if path else None for path in (settings, config))
+        key = (toml, pbtxt, *(stamps[path] for path in (settings, config) if path))
+        found = self._remember(key, lambda: read_configuration(self._root, toml, pbtxt))
+        for owner, references in ((settings, found.settings.files), (config, found.triton.labels.values())):
+            for reference in references:
+                add(owner or file, reference, self._root)
         samples: tuple[str, ...] = ()
-        if settings:
-            values = self._recall(self._read_settings, settings, stamps[settings])
-            for reference in values.files:
-                add(settings, reference, self._root)
-            if values.calibration.data:
-                _, source = self._follow(settings, values.calibration.data, self._root)
-                references = sample_files(source, self._name(source), values.calibration)
-                samples = tuple(add(settings, reference, self._root) for reference in references)
+        if settings and (calibration := found.settings.calibration).data:
+            _, source = self._follow(settings, calibration.data, self._root)
+            samples = tuple(
+                add(settings, each, self._root) for each in sample_files(source, self._name(source), calibration)
+            )
 
         self._wait_for(stamps)
         files = {name: self._recall(digest_file, path, stamps[path]) for name, path in origins.items()}
@@ -114,7 +118,8 @@ class Scanner:
         return Drop(
             model=model,
             weights=weights,
-            settings=self._name(settings) if settings else None,
+            settings=toml,
+            triton_config=pbtxt,
             lock=self._name(lock) if lock else None,
             samples=samples,
             files=files,
@@ -154,9 +159,6 @@ class Scanner:
             self._memory[key] = self._older[key] if key in self._older else compute()
         value: T = self._memory[key]
         return value
-
-    def _read_settings(self, path: Path) -> ModelSettings:
-        return read_model_settings(path, self._name(path))
 
     def _name(self, path: Path) -> str:
         """What the user calls a file."""

@@ -3,6 +3,7 @@
 import dataclasses
 import threading
 import time
+import weakref
 from typing import Any
 
 import structlog
@@ -32,12 +33,14 @@ class Supervisor:
     def __init__(self, name: str, installer: Installer, catalog: Catalog) -> None:
         self._name, self._installer, self._catalog = name, installer, catalog
         self._changed = threading.Condition()  # guards all below
-        self._situation = policy.Situation(stored=installer.index.live_drop)
+        self._situation = policy.Situation(stored=installer.index.live_drop, held=installer.index.held)
         self._version: Version | None = None
+        self._previous: weakref.ref[Version] | None = None  # sequences may still run on it
         self._attempt: _Attempt | None = None
         self._notes: tuple[str, ...] = ()
         self._missing = self._settling = False
         self._stopping = False
+        self._installing = threading.Lock()  # held by whoever uses the installer; taken before `_changed`
         self._thread = threading.Thread(target=self._work, name=f"model {name}", daemon=True)
 
     @property
@@ -45,9 +48,14 @@ class Supervisor:
         """Whether something serves, or would after a rebuild."""
         return bool(self._situation.live or self._situation.stored)
 
+    @property
+    def is_busy(self) -> bool:
+        with self._changed:
+            return not self._stopping and bool(self._attempt or policy.next_drop(self._situation, time.monotonic()))
+
     def start(self) -> None:
         """Returns once the stored version serves, if it can without a build."""
-        if drop := self._situation.stored:
+        if (drop := self._situation.stored) and self._situation.held is None:
             with structlog.contextvars.bound_contextvars(model=self._name):
                 try:
                     if version := self._installer.restore(drop):
@@ -79,6 +87,29 @@ class Supervisor:
             if self._attempt and not policy.still_wanted(self._situation, self._attempt.drop):
                 self._attempt.cancelled.set()
 
+    def unload(self) -> None:
+        """Stop serving, also after a restart, until `load` or a new drop."""
+        with self._changed:
+            now = self._situation
+            held = tuple(each.digest for each in (now.live, now.stored, *now.wanted) if isinstance(each, Drop))
+            self._situation = dataclasses.replace(now, held=held)  # so that nothing new is begun
+            if self._attempt:
+                self._attempt.cancelled.set()
+        with self._installing:
+            with self._changed:
+                old, self._version = self._version, None
+                self._update(live=None, stored=self._installer.index.live_drop, held=held)
+            self._retire(old, evict=True)
+            log.info("model unloaded", model=self._name)
+            self._installer.hold(held)
+
+    def load(self) -> None:
+        """End a hold, and try failed drops again."""
+        if self._situation.held is not None:
+            with self._installing:
+                self._installer.hold(None)
+        self._update(held=None, failures={})
+
     def annotate(self, note: str) -> None:
         """Show a note until the next scan that works."""
         with self._changed:
@@ -94,8 +125,7 @@ class Supervisor:
             self._changed.notify()
         self._thread.join()
         self._catalog.publish(Status(self._name, "removed"), None)
-        if self._version:
-            self._version.retire()
+        self._retire(self._version, evict=True)
 
     def remove(self) -> None:
         """Close, and stay away after a restart too."""
@@ -107,7 +137,9 @@ class Supervisor:
         structlog.contextvars.bind_contextvars(model=self._name)
         while attempt := self._next_attempt():
             try:
-                self._swap(attempt.drop, self._installer.install(attempt.drop, attempt.cancelled, self._report))
+                with self._installing:
+                    if not attempt.cancelled.is_set():
+                        self._swap(attempt.drop, self._installer.install(attempt.drop, attempt.cancelled, self._report))
             except CancelledError:
                 log.info("build cancelled", file=attempt.drop.model)
             except Exception as error:  # noqa: BLE001 - whatever a drop causes, the next must get its turn
@@ -129,10 +161,20 @@ class Supervisor:
         with self._changed:
             old, self._version, self._attempt = self._version, version, None
             failures = {key: value for key, value in self._situation.failures.items() if key != drop.digest}
-            self._update(live=drop, stored=None, failures=failures)
+            self._update(live=drop, stored=None, failures=failures, held=None)
         log.info("version live", file=drop.model, **dataclasses.asdict(version.served_by))
-        if old:
-            old.retire()
+        self._retire(old, evict=False)
+
+    def _retire(self, version: Version | None, evict: bool) -> None:
+        """Sequences may keep one old version in memory, and no more."""
+        self._evict_previous()
+        if version:
+            version.evicted, self._previous = evict, weakref.ref(version)
+            version.retire()
+
+    def _evict_previous(self) -> None:
+        if previous := self._previous and self._previous():
+            previous.evicted = True
 
     def _fail(self, drop: Drop, error: Exception) -> None:
         with self._changed:
@@ -141,6 +183,7 @@ class Supervisor:
             if isinstance(error, ModelError):
                 failure = policy.Failure(printable(str(error)))
             else:
+                self._evict_previous()  # its memory may be what was missing
                 delay = policy.retry_delay(attempts)
                 reason = f"{drop.model}: {printable(str(error) or repr(error))} (retry after {delay:g} s)"
                 failure = policy.Failure(reason, attempts, time.monotonic() + delay)
@@ -169,7 +212,7 @@ class Supervisor:
     def _status(self) -> Status:
         situation, version = self._situation, self._version
         reason = policy.reason(situation)
-        settling = not self.has_version and (self._settling or not situation.wanted)
+        settling = not self.has_version and situation.held is None and (self._settling or not situation.wanted)
         if self._missing:
             reason = "it has left the model folder, and will be unloaded unless it comes back"
         elif settling:

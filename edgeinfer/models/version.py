@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edgeinfer.build.job import Manifest
+from edgeinfer.errors import NotFoundError, quote
 from edgeinfer.models.fittings import Fittings
 from edgeinfer.runtime.engine import Engine
 
-_RETIRE_SECONDS = 5
+_RETIRE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -38,15 +39,24 @@ class Version:
         self.instances, self.fittings, self._resources = tuple(instances), fittings, resources
         first, everywhere = instances[0], [instance.served_by for instance in instances]
         self.interface = first.manifest.interface
-        self.notes = tuple(dict.fromkeys([*notes, *(note for each in instances for note in each.manifest.notes)]))
+        self.notes = tuple(
+            dict.fromkeys([*notes, *fittings.notes, *(note for each in instances for note in each.manifest.notes)])
+        )
         self.served_by = ServedBy(
             first.served_by.version,
             first.served_by.backend,
             "+".join(dict.fromkeys(each.device for each in everywhere)),
             "+".join(dict.fromkeys(each.precision for each in everywhere)),
         )
+        self.evicted = False  # tells sequences to let go of it
         self._leases = 0
         self._released = threading.Condition(threading.Lock())
+
+    def check_number(self, model: str, number: int | None) -> None:
+        if number not in (None, self.served_by.version):
+            raise NotFoundError(
+                f"model {quote(model)} serves version {self.served_by.version}, not {number}; name that one, or none"
+            )
 
     def lease(self) -> None:
         with self._released:
@@ -58,7 +68,7 @@ class Version:
             self._released.notify()
 
     def retire(self) -> None:
-        """Call this once the catalog hands out no more leases. A request that runs long does not hold it up."""
+        """Call this once the catalog hands out no more leases. A sequence or a long request does not hold it up."""
         unloader = threading.Thread(target=self._unload, name="unload", daemon=True)
         unloader.start()
         unloader.join(_RETIRE_SECONDS)

@@ -1,32 +1,64 @@
-"""Checks on an address before gRPC binds it. gRPC hides why a bind fails, and steals Unix sockets in use."""
+"""The addresses to listen on, and what callers may do at each."""
 
+import contextlib
 import ipaddress
 import socket
 import stat
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 from edgeinfer.errors import MachineError, UsageError
-from edgeinfer.wire.address import Address, TcpAddress, UnixAddress
+from edgeinfer.settings.daemon import DaemonSettings
+from edgeinfer.wire.address import Address, TcpAddress, UnixAddress, parse_address
 
 _ADVICE = "stop what uses it, or choose another with --listen"
 
 
-def check_address(address: Address, insecure: bool) -> None:
+@dataclass(frozen=True)
+class Listener:
+    address: Address
+    shared_memory: bool
+    model_control: bool
+
+
+def listeners(settings: DaemonSettings) -> Iterator[Listener]:
+    def permitted(allowed: tuple[str, ...]) -> bool:
+        return any(local if text == "local" else parse_address(text) == address for text in allowed)
+
+    for address in dict.fromkeys(map(parse_address, settings.listen)):
+        with _explained(address):
+            local = isinstance(address, UnixAddress) or all(
+                ipaddress.ip_address(place[0]).is_loopback for *_, place in _resolve(address)
+            )
+        if not (local or settings.insecure):
+            raise UsageError(
+                f"other machines could reach {address}, and calls are neither encrypted nor authenticated; "
+                "listen on 127.0.0.1, or set `insecure = true` if you trust the whole network"
+            )
+        yield Listener(address, permitted(settings.shared_memory), permitted(settings.model_control))
+
+
+def check_address(address: Address) -> None:
+    """gRPC hides why a bind fails, and steals a Unix socket that is in use."""
+    with _explained(address):
+        _check_unix(address) if isinstance(address, UnixAddress) else _check_tcp(address)
+
+
+@contextlib.contextmanager
+def _explained(address: Address) -> Iterator[None]:
     try:
-        if isinstance(address, UnixAddress):
-            _check_unix(address)
-        else:
-            _check_tcp(address, insecure)
+        yield
     except OSError as error:
         raise MachineError(f"cannot listen on {address}: {error.strerror or error}; {_ADVICE}") from None
 
 
-def _check_tcp(address: TcpAddress, insecure: bool) -> None:
-    found = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
-    if not insecure and not all(ipaddress.ip_address(place[0]).is_loopback for *_, place in found):
-        raise UsageError(
-            f"other machines could reach {address}, and calls are neither encrypted nor authenticated; "
-            "listen on 127.0.0.1, or set `insecure = true` if you trust the whole network"
-        )
+def _resolve(address: TcpAddress) -> list[Any]:
+    return socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
+
+
+def _check_tcp(address: TcpAddress) -> None:
+    found = _resolve(address)
     for family, kind, _, _, place in found:
         # A name such as localhost may also stand for an IPv6 address on a machine without IPv6.
         if len(found) == 1 or family == socket.AF_INET:

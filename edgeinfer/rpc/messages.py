@@ -29,6 +29,7 @@ def message_from_reply(reply: Reply, request: pb.InferRequest) -> pb.InferReply:
         id=request.id,
         model=request.model,
         served_by=_served_by(reply.served_by),
+        state_reset=reply.state_reset,
         timing=pb.Timing(
             queue_ns=timing.queue_ns,
             preprocess_ns=timing.preprocess_ns,
@@ -62,8 +63,8 @@ def metadata_from_version(name: str, version: Version) -> pb.ModelMetadata:
     return pb.ModelMetadata(
         name=name,
         served_by=_served_by(version.served_by),
-        inputs=map(message_from_spec, version.interface.inputs),
-        outputs=map(message_from_spec, version.interface.outputs),
+        inputs=map(message_from_spec, version.fittings.interface.inputs),
+        outputs=map(message_from_spec, version.fittings.interface.outputs),
         labels=map(printable, version.fittings.labels),
         placements=(_placement(each) for each in version.instances if each.manifest.placement.layers),
     )

@@ -10,9 +10,11 @@ import structlog
 
 from edgeinfer.errors import InvalidRequestError, RequestError, quote, quote_all
 from edgeinfer.models.catalog import Catalog
-from edgeinfer.models.version import Instance, Version
+from edgeinfer.models.version import Version
 from edgeinfer.serving.request import Reply, Request
-from edgeinfer.serving.turnstile import Turnstile
+from edgeinfer.serving.scheduler import Scheduler
+from edgeinfer.serving.sequences import Sequence, Sequences
+from edgeinfer.serving.statistics import Statistics
 from edgeinfer.settings.daemon import DaemonSettings
 from edgeinfer.tensors import Array, TensorSpec
 from edgeinfer.vision.images import decode
@@ -23,7 +25,8 @@ log = structlog.get_logger()
 class Pipeline:
     def __init__(self, catalog: Catalog, settings: DaemonSettings) -> None:
         self._catalog, self._settings = catalog, settings
-        self._queues: weakref.WeakKeyDictionary[Version, Turnstile[Instance]] = weakref.WeakKeyDictionary()
+        self.sequences, self.statistics = Sequences(), Statistics()
+        self._schedulers: weakref.WeakKeyDictionary[Version, Scheduler] = weakref.WeakKeyDictionary()
         # A small file can hold a huge picture, and more at once than there are cores would be no faster.
         self._decoding = threading.Semaphore(os.cpu_count() or 1)
 
@@ -31,11 +34,11 @@ class Pipeline:
         """Runs on the calling thread. Never raises: a failure is a reply too."""
         reply = Reply()
         reply.timing.queue_ns = request.taken_ns - request.arrived_ns
+        live = None
         try:
             request.check_alive()
-            with self._catalog.lease(request.model) as version:
-                reply.served_by = version.served_by
-                self._run(request, version, reply)
+            with self._catalog.lease(request.model) as live, self.sequences.turn(request, live) as sequence:
+                self._run(request, (sequence and sequence.version) or live, sequence, reply)
         except RequestError as error:
             # Without its traceback, the error keeps neither the inputs nor the engine alive.
             reply.error = type(error)(str(error))
@@ -45,34 +48,44 @@ class Pipeline:
             log.exception("request failed", model=request.model)
             reply.error = RequestError(f"the daemon failed with {type(error).__name__}; its log has more")
         reply.timing.total_ns = time.monotonic_ns() - request.arrived_ns
+        if live and reply.served_by:
+            self.statistics.count(request.model, reply, is_live=reply.served_by.version == live.served_by.version)
         return reply
 
-    def _run(self, request: Request, version: Version, reply: Reply) -> None:
-        timing, queue = reply.timing, self._queue(version)
+    def _run(self, request: Request, version: Version, sequence: Sequence | None, reply: Reply) -> None:
+        timing, fittings, scheduler = reply.timing, version.fittings, self._scheduler(version)
+        version.check_number(request.model, request.version)
+        reply.served_by, reply.fittings = version.served_by, fittings
         _check_outputs(request, version)
-        with queue.place(request):
+        with scheduler.place(request):
+            start_ns = time.monotonic_ns() if sequence else request.taken_ns
+            timing.queue_ns += start_ns - request.taken_ns  # behind earlier frames of its sequence
             inputs = self._prepare(request, version)
+            if fittings.max_batch_size:
+                reply.rows = len(next(iter(inputs.values())))
+            if fittings.state_inputs:
+                inputs |= (sequence and sequence.state) or fittings.first_state(reply.rows)
             prepared_ns = time.monotonic_ns()
-            timing.preprocess_ns = prepared_ns - request.taken_ns
+            timing.preprocess_ns = prepared_ns - start_ns
             try:
-                instance = queue.take(request)
-            finally:
+                run, reply.served_by, started_ns, reply.led_the_batch = scheduler.run(request, inputs)
+            except RequestError:
                 timing.queue_ns += time.monotonic_ns() - prepared_ns
-            try:
-                request.check_alive()
-                reply.served_by = instance.served_by
-                outputs, timing.copy_in_ns, timing.compute_ns, timing.copy_out_ns = instance.engine.run(inputs)
-            finally:
-                queue.give_back(instance)
-        reply.outputs = {name: outputs[name] for name in request.outputs} if request.outputs else outputs
+                raise
+        timing.queue_ns += started_ns - prepared_ns
+        outputs, timing.copy_in_ns, timing.compute_ns, timing.copy_out_ns = run
+        if sequence:
+            sequence.state = {name: outputs[output] for output, name in fittings.settings.sequence.state.items()}
+            reply.state_reset, sequence.was_reset = sequence.was_reset, False
+        reply.outputs = {name: outputs[name] for name in request.outputs or fittings.output_names}
 
-    def _queue(self, version: Version) -> Turnstile[Instance]:
-        return self._queues.get(version) or self._queues.setdefault(
-            version, Turnstile(version.instances, self._settings.max_queue)
+    def _scheduler(self, version: Version) -> Scheduler:
+        return self._schedulers.get(version) or self._schedulers.setdefault(
+            version, Scheduler(version, self._settings.max_queue)
         )
 
     def _prepare(self, request: Request, version: Version) -> dict[str, Array]:
-        specs = version.interface.inputs
+        specs = version.fittings.interface.inputs
         inputs = {}
         for name, read in request.inputs:
             spec = _find_input(name, specs)

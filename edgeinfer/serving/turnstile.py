@@ -1,14 +1,15 @@
-"""A version's queue. Each request runs on its own thread when its turn comes, so none is handed over."""
+"""A queue in which each request waits on its own thread, so that none is handed over when its turn comes."""
 
+import bisect
 import collections
 import contextlib
 import queue
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from typing import Generic, TypeVar
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
 
-from edgeinfer.errors import OverloadedError, quote
 from edgeinfer.serving.request import Request
 
 T = TypeVar("T")
@@ -16,60 +17,61 @@ T = TypeVar("T")
 _CANCELLATION_POLL_SECONDS = 0.05
 
 
+@dataclass(eq=False, slots=True)
+class Ticket:
+    request: Request
+    load: Any = None  # for whoever may recruit it
+    recruited: bool = False
+    mailbox: queue.SimpleQueue[Any] = field(default_factory=queue.SimpleQueue)
+
+
 class Turnstile(Generic[T]):
-    """Hands out instances first in, first out: with a plain lock, busy clients starve the others."""
+    """Lends out its items by priority, then first come, first served: with a plain lock, busy clients starve others."""
 
-    def __init__(self, instances: Iterable[T], max_queue: int) -> None:
-        self._idle = collections.deque(instances)
-        self._max_queue, self._places = max_queue, max_queue + len(self._idle)
+    def __init__(self, items: Iterable[T]) -> None:
+        self._idle = collections.deque(items)
         self._lock = threading.Lock()
-        self._waiting: collections.deque[queue.SimpleQueue[T]] = collections.deque()
+        self._waiting: list[Ticket] = []
 
-    @contextlib.contextmanager
-    def place(self, request: Request) -> Iterator[None]:
-        """Held from before the inputs are decoded, so that the limit bounds memory too."""
-        with self._lock:
-            if self._places <= 0 and not request.on_stream:
-                raise OverloadedError(
-                    f"model {quote(request.model)} has {self._max_queue} requests waiting (`max_queue`); "
-                    "try again later, or use a stream"
-                )
-            self._places -= 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._places += 1
-
-    def take(self, request: Request) -> T:
-        """Wait for an instance, which must then be given back."""
+    def take(self, request: Request, load: Any = None) -> T | Any:
+        """Wait for an item, which must be given back; or for the answer from whoever recruited this request."""
         with self._lock:
             if self._idle:
                 return self._idle.popleft()
-            ticket: queue.SimpleQueue[T] = queue.SimpleQueue()
-            self._waiting.append(ticket)
+            ticket = Ticket(request, load)
+            bisect.insort(self._waiting, ticket, key=lambda each: each.request.priority or float("inf"))
         try:
             while True:
                 with contextlib.suppress(queue.Empty):
-                    return ticket.get(timeout=_patience(request))
+                    return ticket.mailbox.get(timeout=_patience(request))
                 request.check_alive()
         except BaseException:
             self._give_up(ticket)
             raise
 
-    def give_back(self, instance: T) -> None:
+    def give_back(self, item: T) -> None:
         with self._lock:
             if self._waiting:
-                self._waiting.popleft().put(instance)
+                self._waiting.pop(0).mailbox.put(item)
             else:
-                self._idle.append(instance)
+                self._idle.append(item)
 
-    def _give_up(self, ticket: queue.SimpleQueue[T]) -> None:
+    def recruit(self, accept: Callable[[Ticket], bool]) -> list[Ticket]:
+        """Take waiting requests out of the queue. The caller must put an answer in each one's mailbox."""
+        with self._lock:
+            for ticket in self._waiting:
+                ticket.recruited = accept(ticket)
+            recruits = [ticket for ticket in self._waiting if ticket.recruited]
+            self._waiting = [ticket for ticket in self._waiting if not ticket.recruited]
+        return recruits
+
+    def _give_up(self, ticket: Ticket) -> None:
         with self._lock:
             if ticket in self._waiting:
                 self._waiting.remove(ticket)
                 return
-        self.give_back(ticket.get())  # the turn had just come
+        if not ticket.recruited:
+            self.give_back(ticket.mailbox.get())  # the turn had just come
 
 
 def _patience(request: Request) -> float:

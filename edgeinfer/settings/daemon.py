@@ -44,6 +44,8 @@ class DaemonSettings(Settings):
     state: _Path = Field(default_factory=_default_state)
     listen: Annotated[tuple[str, ...], _CommaList] = Field(default_factory=_default_listen, min_length=1)
     insecure: bool = False
+    shared_memory: Annotated[tuple[str, ...], _CommaList] = ("local",)
+    model_control: Annotated[tuple[str, ...], _CommaList] = ("local",)
     backend: BackendName = "auto"
     plugins: Annotated[tuple[_Path, ...], _CommaList] = ()
 
@@ -57,6 +59,7 @@ class DaemonSettings(Settings):
     max_message_bytes: int = Field(default=128 << 20, gt=0, lt=1 << 31)
     max_image_pixels: PositiveInt = 64_000_000
     max_queue: PositiveInt = 64
+    max_regions: PositiveInt = 256
     max_streams: PositiveInt = 256
 
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -1,15 +1,15 @@
 """A model's optional NAME.toml."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from edgeinfer.errors import ModelError, quote
-from edgeinfer.settings.parsing import Settings, read_toml, validate
+from edgeinfer.errors import quote
+from edgeinfer.settings.parsing import Settings
 
 ALL_TENSORS = "*"
+DEFAULT_MAX_BATCH = 8
 
 LockMode = Literal["auto", "strict", "retune", "min-workspace"]
 _Size = Annotated[int, Field(gt=0, le=16384)]
@@ -98,10 +98,18 @@ class CalibrationSettings(Settings):
         return bool(self.table or self.data or self.ranges or self.default_range)
 
 
+class SequenceSettings(Settings):
+    """`state` gives, for each output that is state, the input that it feeds on the next frame."""
+
+    state: dict[str, str] = Field(default_factory=dict)
+    idle_seconds: PositiveFloat = Field(default=60, le=1e9)
+    max_sequences: PositiveInt = 256
+
+
 class BuildSettings(Settings):
     """The settings that decide an engine. Changing one rebuilds it."""
 
-    max_batch_size: PositiveInt | None = None
+    max_batch_size: Annotated[int, Field(gt=0, lt=1 << 31)] | None = None
     shapes: dict[str, ShapeSettings] = Field(default_factory=dict)
     precision: Literal["auto", "fp32", "fp16", "int8"] = "auto"
     tf32: bool = True
@@ -125,6 +133,8 @@ class ModelSettings(BuildSettings):
     image: ImageSettings = ImageSettings()
     devices: Annotated[tuple[_Device, ...], _AutoOrMany] = ()  # none means auto
     instances: Annotated[tuple[_Device, ...], _OneOrMany] = Field(default=(), max_length=16)
+    dynamic_batching: bool = False
+    sequence: SequenceSettings = SequenceSettings()
     latency_budget_ms: PositiveFloat = 33
     lock_mode: LockMode = "auto"
     relax_after_upgrade: bool = True
@@ -145,11 +155,3 @@ class ModelSettings(BuildSettings):
         """The files that these settings name, relative to the settings file. Calibration data is apart."""
         named = (self.labels, self.image.mean_image, self.calibration.table)
         return [name for name in named if name is not None]
-
-
-def read_model_settings(path: Path, name: str) -> ModelSettings:
-    """`name` is what the user calls the file."""
-    try:
-        return validate(ModelSettings, read_toml(path))
-    except ValueError as error:
-        raise ModelError(f"{name}: {error}") from None

@@ -25,8 +25,8 @@ class Preprocessor:
     def __init__(self, spec: TensorSpec, settings: ImageSettings, hints: Hints, mean_image: Array | None) -> None:
         self._spec, self._settings = spec, settings
         self._resize = settings.resize or hints.resize or "stretch"
-        self._axes = _axes(spec, settings)
-        sizes = dict(zip(self._axes, spec.shape or (DYNAMIC,) * 4, strict=True))
+        self.axes = _axes(spec, settings)
+        sizes = dict(zip(self.axes, spec.shape or (DYNAMIC,) * 4, strict=True))
         self._channels = 3 if sizes.get("c") == DYNAMIC else sizes.get("c", 1)
         self._size = self._choose_size(sizes, hints)
 
@@ -52,25 +52,25 @@ class Preprocessor:
         dtype = numpy_type(self._spec.dtype)
         if dtype.kind in "iu":
             values = np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max)
-        if self._axes.endswith("c"):
+        if self.axes.endswith("c"):
             values = values.transpose(1, 2, 0)
-        if "c" not in self._axes:
+        if "c" not in self.axes:
             values = values[0]
-        return np.ascontiguousarray(values[None] if "n" in self._axes else values, dtype)
+        return np.ascontiguousarray(values[None] if "n" in self.axes else values, dtype)
 
     def _choose_size(self, sizes: dict[str, int], hints: Hints) -> Size | None:
         """None leaves each picture at its own size."""
         spec, settings = self._spec, self._settings
         if settings.width and settings.height:
             sizes = sizes | {"n": 1, "c": self._channels, "h": settings.height, "w": settings.width}
-            shape = tuple(sizes[axis] for axis in self._axes)
+            shape = tuple(sizes[axis] for axis in self.axes)
             if not spec.fits(shape) or (spec.range and shape not in spec.range):
                 raise NotAnImageInputError(
                     f"image.width and image.height make shape {list(shape)}, but input {quote(spec.name)} "
                     f"takes {spec.range or format_shape(spec.shape)}; change or remove them"
                 )
         elif spec.range:
-            sizes = dict(zip(self._axes, spec.range.opt, strict=True))
+            sizes = dict(zip(self.axes, spec.range.opt, strict=True))
         elif DYNAMIC in (sizes["h"], sizes["w"]):
             return hints.height_width[::-1] if hints.height_width else None
         return sizes["w"], sizes["h"]

@@ -21,25 +21,36 @@ def write_tensor(array: Array, message: pb.Tensor) -> None:
         raise TypeError(f"cannot send an array of {name}; the types are {', '.join(TYPE_NUMBERS)}")
     message.dtype = TYPE_NUMBERS[name]  # type: ignore[assignment]
     message.shape.extend(array.shape)
-    if name == "string":
-        message.data = b"".join(map(_string_bytes, array.flat))
-    else:
-        message.data = array.astype(numpy_type(name), copy=False).tobytes()
+    message.data = bytes_from_array(array)
 
 
 def read_tensor(message: pb.Tensor) -> Array:
-    """A read-only array. Errors read on from the tensor's name."""
+    """A read-only array. Errors here and below read on from the tensor's name."""
     if message.dtype not in TYPE_NAMES:
         raise InvalidRequestError(f"has the unknown dtype {message.dtype}; set one from DataType")
-    name, shape, data = TYPE_NAMES[message.dtype], tuple(message.shape), message.data
-    if len(shape) > _MAX_RANK or min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= 1 << 56:
-        raise InvalidRequestError(f"has the impossible shape {list(shape[: _MAX_RANK + 1])}")
+    return array_from_bytes(TYPE_NAMES[message.dtype], tuple(message.shape), message.data)
+
+
+def bytes_from_array(array: Array) -> bytes:
+    """As inference.proto lays a tensor out, and Triton too."""
+    if (name := type_name(array.dtype)) == "string":
+        return b"".join(map(_string_bytes, array.flat))
+    return array.astype(numpy_type(name), copy=False).tobytes()
+
+
+def array_from_bytes(name: str, shape: Shape, data: bytes | memoryview) -> Array:
+    check_shape(shape)
     if name == "string":
-        return _read_strings(data, shape)
+        return _read_strings(bytes(data), shape)
     dtype = numpy_type(name)
     if len(data) != (wanted := math.prod(shape) * dtype.itemsize):
         raise InvalidRequestError(f"has {len(data)} bytes, but {name} of shape {list(shape)} takes {wanted}")
     return np.frombuffer(data, dtype).reshape(shape)
+
+
+def check_shape(shape: Shape) -> None:
+    if len(shape) > _MAX_RANK or min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= 1 << 56:
+        raise InvalidRequestError(f"has the impossible shape {list(shape[: _MAX_RANK + 1])}")
 
 
 def message_from_spec(spec: TensorSpec) -> pb.TensorSpec:

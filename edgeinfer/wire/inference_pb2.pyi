@@ -82,18 +82,20 @@ MODEL_STATE_FAILED: ModelState
 MODEL_STATE_REMOVED: ModelState
 
 class InferRequest(_message.Message):
-    __slots__ = ("model", "id", "inputs", "outputs", "timeout_us")
+    __slots__ = ("model", "id", "inputs", "outputs", "timeout_us", "reset_state")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     TIMEOUT_US_FIELD_NUMBER: _ClassVar[int]
+    RESET_STATE_FIELD_NUMBER: _ClassVar[int]
     model: str
     id: str
     inputs: _containers.RepeatedCompositeFieldContainer[Input]
     outputs: _containers.RepeatedScalarFieldContainer[str]
     timeout_us: int
-    def __init__(self, model: _Optional[str] = ..., id: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., outputs: _Optional[_Iterable[str]] = ..., timeout_us: _Optional[int] = ...) -> None: ...
+    reset_state: bool
+    def __init__(self, model: _Optional[str] = ..., id: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., outputs: _Optional[_Iterable[str]] = ..., timeout_us: _Optional[int] = ..., reset_state: bool = ...) -> None: ...
 
 class Input(_message.Message):
     __slots__ = ("name", "tensor", "image")
@@ -136,20 +138,22 @@ class Image(_message.Message):
     def __init__(self, format: _Optional[_Union[ImageFormat, str]] = ..., width: _Optional[int] = ..., height: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class InferReply(_message.Message):
-    __slots__ = ("id", "model", "served_by", "outputs", "timing", "error")
+    __slots__ = ("id", "model", "served_by", "outputs", "timing", "error", "state_reset")
     ID_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SERVED_BY_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     TIMING_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    STATE_RESET_FIELD_NUMBER: _ClassVar[int]
     id: str
     model: str
     served_by: ServedBy
     outputs: _containers.RepeatedCompositeFieldContainer[Output]
     timing: Timing
     error: Error
-    def __init__(self, id: _Optional[str] = ..., model: _Optional[str] = ..., served_by: _Optional[_Union[ServedBy, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[Output, _Mapping]]] = ..., timing: _Optional[_Union[Timing, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
+    state_reset: bool
+    def __init__(self, id: _Optional[str] = ..., model: _Optional[str] = ..., served_by: _Optional[_Union[ServedBy, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[Output, _Mapping]]] = ..., timing: _Optional[_Union[Timing, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., state_reset: bool = ...) -> None: ...
 
 class ServedBy(_message.Message):
     __slots__ = ("version", "backend", "device", "precision")

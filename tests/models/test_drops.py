@@ -7,7 +7,7 @@ import signal
 import numpy as np
 import pytest
 
-from edgeinfer.client import ModelNotFoundError, UnavailableError
+from edgeinfer.client import NotFoundError, UnavailableError
 from tests.support import models
 from tests.support.daemon import until
 from tests.support.models import X
@@ -240,7 +240,7 @@ def test_a_removed_model_then_goes_but_its_store_stays(unstarted):
     daemon.serve("m", models.add(1))
     (daemon.models / "m.onnx").unlink()
     until(lambda: daemon.events("model removed"))
-    with pytest.raises(ModelNotFoundError):
+    with pytest.raises(NotFoundError):
         daemon.restart().client.infer("m", X)
     assert daemon.serve("m", models.add(1)).version == 2
     assert not daemon.events("build started")

@@ -4,9 +4,14 @@ from pathlib import Path
 import pytest
 
 from edgeinfer.errors import ModelError, UsageError
+from edgeinfer.models.configuration import read_configuration
 from edgeinfer.settings.daemon import DaemonSettings, load_daemon_settings
-from edgeinfer.settings.model import CalibrationSettings, ImageSettings, ModelSettings, read_model_settings
+from edgeinfer.settings.model import CalibrationSettings, ImageSettings, ModelSettings
 from tests.support.daemon import ROOT
+
+
+def read_model_settings(path):
+    return read_configuration(path.parent, path.name, None).settings
 
 
 @pytest.fixture
@@ -60,8 +65,8 @@ def test_a_wrong_value_names_where_it_came_from(file, monkeypatch):
     ],
 )
 def test_a_wrong_model_setting_gets_the_way_out(file, text, words):
-    with pytest.raises(ModelError, match=f"^m.toml: .*{re.escape(words)}"):
-        read_model_settings(file(text), "m.toml")
+    with pytest.raises(ModelError, match=f"^settings.toml: .*{re.escape(words)}"):
+        read_model_settings(file(text))
 
 
 def uncommented(name):
@@ -80,7 +85,7 @@ def test_the_models_example_shows_every_setting(file):
     text = uncommented("model.toml")
     # Of each pair, only one may be given.
     settings, others = (
-        read_model_settings(file(re.sub(f"(?m)^({left_out}) =.*", "", text)), "model.toml")
+        read_model_settings(file(re.sub(f"(?m)^({left_out}) =.*", "", text)))
         for left_out in ("instances|table", "devices|data")
     )
     assert settings.model_fields_set | others.model_fields_set == set(ModelSettings.model_fields)

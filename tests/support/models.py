@@ -97,3 +97,23 @@ def squares():
 
 
 PICTURE = np.random.default_rng(0).random((1, 3, 8, 8), np.float32)
+
+
+def accumulator(step=1):
+    """y is the sum of `step` * x over all frames so far."""
+    graph = """(float[N, 1] x, float[N, 1] before) => (float[N, 1] y, float[N, 1] after) {
+        scaled = Mul(x, step)  after = Add(before, scaled)  y = Identity(after)
+    }"""
+    return model(graph, {"step": np.float32(step)})
+
+
+def lstm():
+    graph = """(float[1, 1, 8] x, float[1, 1, 16] h, float[1, 1, 16] c)
+        => (float[1, 1, 1, 16] y, float[1, 1, 16] next_h, float[1, 1, 16] next_c) {
+        y, next_h, next_c = LSTM<hidden_size = 16>(x, w, r, "", "", h, c)
+    }"""
+    random = np.random.default_rng(0)
+    return model(
+        graph,
+        {"w": random.normal(0, 0.4, (1, 64, 8)).astype("f4"), "r": random.normal(0, 0.4, (1, 64, 16)).astype("f4")},
+    )
