@@ -4,6 +4,7 @@ python -m benchmarks.swap cpu|gpu        needs torchvision
 """
 
 import contextlib
+import gc
 import itertools
 import statistics
 import sys
@@ -41,6 +42,7 @@ def main(backend: str) -> None:
             daemon.client.wait_ready("resnet", version=version)
             time.sleep(0.5)  # the old version is freed after the swap
 
+        gc.freeze()  # collecting PyTorch's objects would pause this client
         quiet, swapping = [], []
         for version in range(2, SWAPS + 2):
             quiet.append(longest_pause(daemon, lambda: time.sleep(1)))

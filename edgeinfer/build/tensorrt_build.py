@@ -52,6 +52,7 @@ class _Build:
         self._samples = Samples(inputs, job.data, hints, settings.calibration.batch_size)
         locked = job.locking.to_replay
         self._locked = locked if locked and locked.precision == attempt.precision else None
+        self._locked_kernels = self._locked.unpack_cache() if self._locked and self._can.rtx else b""
 
     def run(self, notes: list[str]) -> Manifest:
         job, model = self._job, self._model
@@ -67,6 +68,8 @@ class _Build:
                 trial = self._try(stack, reference, notes)
                 entry = entry.model_copy(update={"outputs": trial.output_digests})
                 if kernels := trial.engine.export_cache():
+                    # With nothing new in it, keep the very bytes: the daemon then shares the old version's.
+                    kernels = self._locked_kernels if len(kernels) == len(self._locked_kernels) else kernels
                     (job.output / KERNELS_FILE).write_bytes(kernels)
                     entry = entry.model_copy(update={"cache": pack_cache(kernels)})
             else:
@@ -132,8 +135,9 @@ class _Build:
     def _try(self, stack: contextlib.ExitStack, reference: CpuEngine | None, notes: list[str]) -> Trial:
         job = self._job
         self._report("trial run", _TRIAL_STARTS)
-        kernels = self._locked.unpack_cache() if self._locked and self._can.rtx else b""
-        trial = try_plan(self._backend, job.output / PLAN_FILE, self._model.interface, kernels, job.dla_core)
+        trial = try_plan(
+            self._backend, job.output / PLAN_FILE, self._model.interface, self._locked_kernels, job.dla_core
+        )
         stack.callback(trial.engine.close)
         notes += trial.notes
         if job.recipe.device == "dla":

@@ -15,6 +15,7 @@ from edgeinfer.errors import InvalidRequestError, MachineError, ModelError, Requ
 from edgeinfer.runtime.cuda import CudaError, Gpu
 from edgeinfer.runtime.engine import Run
 from edgeinfer.runtime.trt.context import Context
+from edgeinfer.runtime.trt.kernels import Kernels, kernels_from
 from edgeinfer.runtime.trt.library import Library, dtype_name
 from edgeinfer.tensors import DYNAMIC, Array, Interface, Shape, ShapeRange, TensorSpec
 
@@ -38,7 +39,7 @@ class TensorRtEngine:
         self._runtime: Any = None
         self._engine: Any = None
         self._config: Any = None
-        self._cache: Any = None
+        self._kernels: Kernels | None = None
         try:
             with self._preparing():
                 self._load(plan.read_bytes(), declared, cache, dla_core)
@@ -82,7 +83,7 @@ class TensorRtEngine:
     def export_cache(self) -> bytes:
         """The kernels that TensorRT-RTX has compiled so far; nothing on other versions."""
         with self._gpu:
-            return bytes(self._cache.serialize()) if self._cache else b""
+            return bytes(self._kernels.cache.serialize()) if self._kernels else b""
 
     def close(self) -> None:
         with self._housekeeping, self._gpu:
@@ -93,7 +94,7 @@ class TensorRtEngine:
                     log.warning("cannot free an engine's GPU memory", cause=str(error))
             # Each must outlive the one before it.
             self._config = None
-            self._cache = None
+            self._kernels = None
             self._engine = None
             self._runtime = None
 
@@ -119,7 +120,9 @@ class TensorRtEngine:
             )
         start = time.monotonic()
         if library.can.rtx:
-            self._use_runtime_cache(cache)
+            self._config = self._engine.create_runtime_config()
+            self._kernels = kernels_from(self._config, cache)
+            self._config.set_runtime_cache(self._kernels.cache)
         specs = _read_interface(self._engine, declared)
         for profile in range(self._engine.num_optimization_profiles):
             context = self._engine.create_execution_context(*filter(None, [self._config]))
@@ -128,13 +131,6 @@ class TensorRtEngine:
             self._contexts.append(Context(library, self._engine, context, profile, specs))
         self.context_seconds = time.monotonic() - start
         self.interface = Interface(tuple(map(self._with_range, specs.inputs)), specs.outputs)
-
-    def _use_runtime_cache(self, content: bytes) -> None:
-        self._config = self._engine.create_runtime_config()
-        self._cache = self._config.create_runtime_cache()
-        if content and not self._cache.deserialize(content):
-            log.warning("the runtime cache does not apply", cause=self._library.take_errors())
-        self._config.set_runtime_cache(self._cache)
 
     def _with_range(self, spec: TensorSpec) -> TensorSpec:
         """Add the range that spans all profiles."""
