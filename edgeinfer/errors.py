@@ -16,6 +16,10 @@ class ModelError(EdgeinferError):
     """A model's files are at fault, so trying again with the same files will not help."""
 
 
+class DriftError(ModelError):
+    """A strict build does not repeat its lock. No other precision or device may stand in for it."""
+
+
 class MachineError(EdgeinferError):
     """The machine is at fault (its disk, memory or GPU), so a later try may succeed."""
 

@@ -3,7 +3,7 @@
 {"progress": [phase, fraction]}   any number of these two
 {"log": {...}}
 {"manifest": {...}}               then one of these two
-{"error": message, "retry": bool}
+{"error": message, "kind": name}
 """
 
 import contextlib
@@ -74,10 +74,13 @@ def main() -> None:
     try:
         parent.send(manifest=build(job, parent.report).model_dump(mode="json"))
     except (EdgeinferError, OSError, MemoryError) as error:
-        parent.send(error=str(error) or "out of memory", retry=not isinstance(error, ModelError))
+        parent.send(
+            error=str(error) or "out of memory",
+            kind=type(error).__name__ if isinstance(error, ModelError) else "MachineError",
+        )
     except Exception as error:  # noqa: BLE001 - an odd model can make a library raise anything
         structlog.get_logger().error("the builder raised", traceback=traceback.format_exc())
-        parent.send(error=f"the builder failed on it with {type(error).__name__}: {error}", retry=False)
+        parent.send(error=f"the builder failed on it with {type(error).__name__}: {error}", kind="ModelError")
     os._exit(0)  # CUDA's teardown is slow, and nothing is left to save
 
 

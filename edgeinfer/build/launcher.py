@@ -16,11 +16,12 @@ from typing import Any
 import structlog
 
 from edgeinfer.build.job import Job, Manifest, Report
-from edgeinfer.errors import CancelledError, MachineError, ModelError
+from edgeinfer.errors import CancelledError, DriftError, MachineError, ModelError
 
 log = structlog.get_logger()
 
 _POLL_SECONDS = 0.05
+_ERRORS = {kind.__name__: kind for kind in (DriftError, MachineError, ModelError)}
 
 
 def run_build(job: Job, timeout: float, cancelled: threading.Event, report: Report) -> Manifest:
@@ -36,7 +37,7 @@ def run_build(job: Job, timeout: float, cancelled: threading.Event, report: Repo
                 elif "manifest" in message:
                     return Manifest.model_validate(message["manifest"])
                 else:
-                    raise (MachineError if message["retry"] else ModelError)(message["error"])
+                    raise _ERRORS[message["kind"]](message["error"])
         finally:
             child.kill()
     last_words = f"; it last printed: {' | '.join(printed)[:500]}" if printed else ""

@@ -16,7 +16,7 @@ from edgeinfer.build.precision.prepare import Preparer
 from edgeinfer.build.profiles import Ranges
 from edgeinfer.build.samples import Samples
 from edgeinfer.build.trial import Trial, try_plan
-from edgeinfer.errors import ModelError, quote_all
+from edgeinfer.errors import DriftError, ModelError, quote_all
 from edgeinfer.files import digest_bytes
 from edgeinfer.runtime.cpu import CpuEngine
 from edgeinfer.runtime.trt.backend import TensorRtBackend
@@ -39,6 +39,8 @@ def build_with_tensorrt(backend: TensorRtBackend, job: Job, model: OnnxFile, rep
         try:
             return _Build(backend, job, model, attempt, report).run([])
         except ModelError as error:
+            if job.locking.mode == "strict":
+                raise
             notes.append(f"precision auto took FP32, since FP16 failed: {error}")
     return _Build(backend, job, model, last, report).run(notes)
 
@@ -66,7 +68,10 @@ class _Build:
             trial = None
             if self._backend.gpu:
                 trial = self._try(stack, reference, notes)
-                entry = entry.model_copy(update={"outputs": trial.output_digests})
+                # A DLA's parts have the names of fused regions, but hold no choices.
+                on_dla = tuple(layer.name for layer in trial.placement.layers if layer.device == "dla")
+                unpinned = tuple(layer for layer in entry.unpinned if not layer.startswith(on_dla))
+                entry = entry.model_copy(update={"outputs": trial.output_digests, "unpinned": unpinned})
                 if kernels := trial.engine.export_cache():
                     # With nothing new in it, keep the very bytes: the daemon then shares the old version's.
                     kernels = self._locked_kernels if len(kernels) == len(self._locked_kernels) else kernels
@@ -116,7 +121,7 @@ class _Build:
             workspace_mb=network.workspace_mb,
             mechanism=self._can.mechanism,
             choices=recording.choices,
-            unpinned=recording.unpinned if job.recipe.device == "gpu" else (),
+            unpinned=recording.unpinned,
             plan=digest_bytes(recording.plan) if self._can.rtx else None,
             outputs={},
             ranges=preparer.ranges,
@@ -153,18 +158,18 @@ class _Build:
         earlier = self._job.locking.reference
         if entry.unpinned:
             notes.append(f"the lock cannot pin what is inside {quote_all(entry.unpinned, limit=3)}")
-        if self._locked is None:
-            found = differences(earlier, entry) if earlier else []
-            if earlier:
-                notes.append(f"recorded afresh. Against the old lock: {summarize(found) or 'no difference'}")
-            return Replay(algorithms="recorded", differences=tuple(found))
-        replay = judge(self._locked, entry, no_miss)
+        if self._locked:
+            replay = judge(self._locked, entry, no_miss)
+        else:
+            replay = Replay(algorithms="recorded", differences=tuple(differences(earlier, entry) if earlier else ()))
         if replay.differences and self._job.locking.mode == "strict":
-            raise ModelError(
+            raise DriftError(
                 f"it does not repeat its lock: {summarize(replay.differences)}. Record a new lock, or build "
                 'with lock_mode = "auto"'
             )
-        if replay.differences:
+        if earlier and not self._locked:
+            notes.append(f"recorded afresh. Against the old lock: {summarize(replay.differences) or 'no difference'}")
+        elif replay.differences:
             notes.append(f"the lock was replayed only in part: {summarize(replay.differences)}")
         return replay
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from edgeinfer.build.job import Target
-from edgeinfer.errors import MachineError, ModelError
+from edgeinfer.errors import DriftError, MachineError, ModelError
 from edgeinfer.models.store import StoredEngine
 from edgeinfer.settings.model import ModelSettings
 
@@ -44,6 +44,8 @@ class Placer(Generic[T]):
         for wish in wishes:
             try:
                 placed.append(attempt(wish))
+            except DriftError:
+                raise
             except (ModelError, MachineError) as error:
                 errors.append(error)
                 self.notes.append(f"not on {wish}: {error}")

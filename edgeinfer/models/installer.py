@@ -27,7 +27,10 @@ class Installer:
     def restore(self, drop: Drop) -> Version | None:
         """Load a drop without building; None if its engines are not in the store."""
         order = self._order(drop, lambda *_: None)
-        order.may_build = False
+        order.may_build, order.refusals = (
+            False,
+            dict(self.index.live_version.refusals if self.index.live_version else {}),
+        )
         try:
             return self._bring_up(order)
         except NotBuiltError:
@@ -58,7 +61,6 @@ class Installer:
             Package(drop, self._shelf.source(drop)),
             report,
             was_serving=bool(live and live.drop.digest == drop.digest),
-            known_refusals=live.refusals if live else {},
         )
 
     def _bring_up(self, order: Order) -> Version:

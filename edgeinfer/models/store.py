@@ -145,11 +145,18 @@ class Shelf:
 
     def add_to_lock(self, engines: Sequence[StoredEngine]) -> Path | None:
         """Make these engines what the lock holds for their platform. None if they recorded nothing."""
-        paths = dict.fromkeys(filter(None, (engine.file(LOCK_FILE) for engine in engines)))
-        if not (entries := [entry for path in paths for entry in read_lock(path, str(path)).entries]):
+        recorded = {path: engine.manifest for engine in engines if (path := engine.file(LOCK_FILE))}
+        if not recorded:
             return None
+        lock, entries = self.read_lock() or Lock(entries=()), []
+        for path, manifest in recorded.items():
+            (entry,) = read_lock(path, str(path)).entries
+            # A drift must not replace the record that it drifted from. Only retuning does that.
+            held = (old for old in lock.applying(entry.platform, entry.settings) if old.device == entry.device)
+            drifted = manifest.replay.algorithms == "partial"
+            entries.append(next((old for old in held if drifted and old.model == entry.model), entry))
         with self.draft() as draft:
-            draft.write_bytes((self.read_lock() or Lock(entries=())).with_entries(entries).to_bytes())
+            draft.write_bytes(lock.with_entries(entries).to_bytes())
             files.publish(draft, self.lock_file)
         return self.lock_file
 

@@ -46,8 +46,7 @@ class Order:
     mode: LockMode | None = None  # instead of the model's own
     start_from: Path | None = None
     was_serving: bool = False
-    # Why earlier builds for a DLA failed, by recipe, so that a restart does not wait for them again.
-    known_refusals: dict[str, str] = field(default_factory=dict)
+    # Why builds for a DLA failed, by recipe, so that a restart does not wait for them again.
     refusals: dict[str, str] = field(default_factory=dict)
     engines: dict[str, StoredEngine] = field(default_factory=dict)  # all that were looked at, by recipe
 
@@ -71,15 +70,17 @@ class Workshop:
         """What `load` made of the engine for each device that serves, and notes on those that do not."""
         package = order.package
         placer = Placer(package.settings, self._backend.dla_cores, functools.partial(self._obtain, order), load)
-        follows_lock = package.lock and (order.mode or package.settings.lock_mode) in ("auto", "strict")
-        locked = order.locks.devices(self._recipe(package, "gpu")) if follows_lock else set()
+        follows_lock = package.lock and _mode(order) in ("auto", "strict")
+        locked = order.locks.devices(self._recipe(order, "gpu")) if follows_lock else set()
         try:
             return placer.place(locked, is_plan(package.model)), placer.notes
         except ModelError as error:
             raise ModelError(f"{package.drop.model}: {error}") from None
 
-    def _recipe(self, package: Package, target: Target) -> Recipe:
-        drop = package.drop
+    def _recipe(self, order: Order, target: Target) -> Recipe:
+        package, drop = order.package, order.package.drop
+        # A mode given for one build replaces the model's engine, unless a strict daemon would then trust that.
+        own_mode = package.settings.lock_mode
         beside = PurePath(drop.model).parent
         return Recipe(
             model=drop.files[drop.model],
@@ -89,18 +90,15 @@ class Workshop:
             target="gpu" if is_plan(package.model) else target,
             calibration=package.calibration_digest,
             lock=drop.files[drop.lock] if drop.lock else None,
-            lock_mode=package.settings.lock_mode,
+            lock_mode=_mode(order) if own_mode == "strict" else own_mode,
             plugins=self._plugin_digests,
         )
 
     def _obtain(self, order: Order, target: Target, core: int | None) -> StoredEngine:
-        recipe = self._recipe(order.package, target)
-        if refusal := order.refusals.get(recipe.digest) or order.known_refusals.get(recipe.digest):
-            order.refusals[recipe.digest] = refusal
-            raise ModelError(refusal)
+        recipe = self._recipe(order, target)
         stored = order.engines.get(recipe.digest) or (None if order.rebuild else order.shelf.engine(recipe))
         if stored is None and not order.may_build:
-            raise NotBuiltError
+            raise ModelError(order.refusals[recipe.digest]) if recipe.digest in order.refusals else NotBuiltError
         try:
             order.engines[recipe.digest] = stored or self._build(order, recipe, core)
         except (ModelError, MachineError) as error:
@@ -133,7 +131,7 @@ class Workshop:
         if not self._tensorrt or is_plan(order.package.model):
             return Locking()
         may_relax = order.was_serving and settings.relax_after_upgrade
-        return order.locks.locking(recipe, order.mode or settings.lock_mode, may_relax, order.start_from)
+        return order.locks.locking(recipe, _mode(order), may_relax, order.start_from)
 
     @contextlib.contextmanager
     def _turn(self, order: Order) -> Iterator[None]:
@@ -146,3 +144,7 @@ class Workshop:
             yield
         finally:
             self._bench.release()
+
+
+def _mode(order: Order) -> LockMode:
+    return "retune" if order.start_from else order.mode or order.package.settings.lock_mode

@@ -10,6 +10,7 @@ import structlog
 
 from edgeinfer.errors import InvalidRequestError, RequestError, quote, quote_all
 from edgeinfer.models.catalog import Catalog
+from edgeinfer.models.fittings import Fittings
 from edgeinfer.models.version import Version
 from edgeinfer.serving.request import Reply, Request
 from edgeinfer.serving.scheduler import Scheduler
@@ -64,7 +65,7 @@ class Pipeline:
             if fittings.max_batch_size:
                 reply.rows = len(next(iter(inputs.values())))
             if fittings.state_inputs:
-                inputs |= (sequence and sequence.state) or fittings.first_state(reply.rows)
+                inputs |= _state(fittings, sequence, reply.rows)
             prepared_ns = time.monotonic_ns()
             timing.preprocess_ns = prepared_ns - start_ns
             try:
@@ -105,6 +106,14 @@ class Pipeline:
             missing = quote_all(spec.name for spec in specs if spec.name not in inputs)
             raise InvalidRequestError(f"inputs are missing: {missing}")
         return inputs
+
+
+def _state(fittings: Fittings, sequence: Sequence | None, rows: int) -> dict[str, Array]:
+    if not (sequence and sequence.state):
+        return fittings.first_state(rows)
+    if fittings.max_batch_size and (before := len(next(iter(sequence.state.values())))) != rows:
+        raise InvalidRequestError(f"the batch has {rows} rows, but the sequence's state {before}; start it again")
+    return sequence.state
 
 
 def _find_input(name: str, specs: tuple[TensorSpec, ...]) -> TensorSpec:

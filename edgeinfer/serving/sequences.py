@@ -21,7 +21,7 @@ class Sequence:
         self.version: Version | None = None
         self.state: dict[str, Array] = {}
         self.was_reset = False  # not at the client's request, so its next reply must say so
-        self.turnstile = Turnstile([None])
+        self.turnstile = Turnstile([None], by_priority=False)
         self.users = 0
         self.used_at = time.monotonic()
         self.idle_seconds = 0.0

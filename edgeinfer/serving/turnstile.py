@@ -3,6 +3,7 @@
 import bisect
 import collections
 import contextlib
+import math
 import queue
 import threading
 import time
@@ -28,7 +29,8 @@ class Ticket:
 class Turnstile(Generic[T]):
     """Lends out its items by priority, then first come, first served: with a plain lock, busy clients starve others."""
 
-    def __init__(self, items: Iterable[T]) -> None:
+    def __init__(self, items: Iterable[T], by_priority: bool = True) -> None:
+        self._by_priority = by_priority
         self._idle = collections.deque(items)
         self._lock = threading.Lock()
         self._waiting: list[Ticket] = []
@@ -39,7 +41,7 @@ class Turnstile(Generic[T]):
             if self._idle:
                 return self._idle.popleft()
             ticket = Ticket(request, load)
-            bisect.insort(self._waiting, ticket, key=lambda each: each.request.priority or float("inf"))
+            bisect.insort(self._waiting, ticket, key=self._rank)
         try:
             while True:
                 with contextlib.suppress(queue.Empty):
@@ -64,6 +66,9 @@ class Turnstile(Generic[T]):
             recruits = [ticket for ticket in self._waiting if ticket.recruited]
             self._waiting = [ticket for ticket in self._waiting if not ticket.recruited]
         return recruits
+
+    def _rank(self, ticket: Ticket) -> float:
+        return (self._by_priority and ticket.request.priority) or math.inf
 
     def _give_up(self, ticket: Ticket) -> None:
         with self._lock:

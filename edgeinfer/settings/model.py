@@ -10,6 +10,7 @@ from edgeinfer.settings.parsing import Settings
 
 ALL_TENSORS = "*"
 DEFAULT_MAX_BATCH = 8
+MAX_INSTANCES = 16
 
 LockMode = Literal["auto", "strict", "retune", "min-workspace"]
 _Size = Annotated[int, Field(gt=0, le=16384)]
@@ -132,7 +133,7 @@ class ModelSettings(BuildSettings):
     labels: str | None = None
     image: ImageSettings = ImageSettings()
     devices: Annotated[tuple[_Device, ...], _AutoOrMany] = ()  # none means auto
-    instances: Annotated[tuple[_Device, ...], _OneOrMany] = Field(default=(), max_length=16)
+    instances: Annotated[tuple[_Device, ...], _OneOrMany] = Field(default=(), max_length=MAX_INSTANCES)
     dynamic_batching: bool = False
     sequence: SequenceSettings = SequenceSettings()
     latency_budget_ms: PositiveFloat = 33

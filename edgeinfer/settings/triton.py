@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from edgeinfer.settings import pbtxt
+from edgeinfer.settings.model import MAX_INSTANCES
 
 # Messages whose fields are taken out. Any other is ignored even if it is empty.
 _READ = {"input", "output", "instance_group", "dynamic_batching", "state", "gpu_execution_accelerator", "parameters"}
@@ -28,39 +29,42 @@ def read_triton_config(text: str) -> TritonConfig:
     if batch:
         config.settings["max_batch_size"] = batch
     for each in _children(message, "input"):
-        _take_shape(each, batch, config)
+        _take_shape(each, _take(each, "name"), batch, config)
     for each in _children(message, "output"):
         name, _, file = (_take(each, key) for key in ("name", "data_type", "label_filename"))
         each.pop("dims", None)
         config.labels |= {name: file} if name and file else {}
-    if (count := sum(_number(each, "count") or 1 for each in _children(message, "instance_group"))) > 1:
-        config.settings["instances"] = ["gpu"] * count
+    count = sum(_number(each, "count") or 1 for each in _children(message, "instance_group"))
+    if count > 1:
+        config.settings["instances"] = ["gpu"] * min(count, MAX_INSTANCES)
+    if count > MAX_INSTANCES:
+        message[f"instance_group.count above {MAX_INSTANCES}"] = [str(count)]
     if _children(message, "dynamic_batching"):
         config.settings["dynamic_batching"] = True
     for each in _children(message, "sequence_batching"):
-        _take_sequence(each, config)
+        _take_sequence(each, batch, config)
     _take_accelerator(message, config)
     config.ignored = tuple(dict.fromkeys(_paths(message)))
     return config
 
 
-def _take_shape(tensor: pbtxt.Message, batch: int | None, config: TritonConfig) -> None:
+def _take_shape(tensor: pbtxt.Message, name: str | None, batch: int | None, config: TritonConfig) -> None:
     """Sizes that it fixes become a range. Types are the model's own, which Triton too demands."""
-    name, _ = _take(tensor, "name"), _take(tensor, "data_type")
+    _take(tensor, "data_type")
     dims = [_integer("dims", size) for size in tensor.pop("dims", [])]
     if name and dims and min(dims) >= 0 and "reshape" not in tensor:
         low, high = ([1], [batch]) if batch else ([], [])
         config.settings.setdefault("shapes", {})[name] = {"opt": low + dims, "max": high + dims}
 
 
-def _take_sequence(sequence: pbtxt.Message, config: TritonConfig) -> None:
+def _take_sequence(sequence: pbtxt.Message, batch: int | None, config: TritonConfig) -> None:
     pairs = {}
     for state in _children(sequence, "state"):
         output, state_input = _take(state, "output_name"), _take(state, "input_name")
         pairs[output or state_input] = state_input
-        for implied_by_the_model in ("data_type", "dims"):
-            state.pop(implied_by_the_model, None)
-        if all("zero_data" in initial for initial in _children(state, "initial_state")):
+        fixed = "-1" not in state.get("dims", [])
+        _take_shape(state, state_input, batch, config)
+        if fixed and all("zero_data" in initial for initial in _children(state, "initial_state")):
             state.pop("initial_state", None)
     if pairs:
         idle = _number(sequence, "max_sequence_idle_microseconds")

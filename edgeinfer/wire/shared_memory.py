@@ -21,7 +21,7 @@ class Region:
     """Its file stays open while anything refers to it, so unregistering does not harm a request in flight."""
 
     def __init__(self, name: str, key: str, offset: int, size: int, owner: str) -> None:
-        self.name, self.key, self.offset, self.size, self.owner = name, key, offset, size, owner
+        self.name, self.key, self.offset, self.size, self.owners = name, key, offset, size, {owner}
         try:
             if "/" in (file := key.removeprefix("/")):
                 raise ValueError("a key is one name, such as /frames")
@@ -70,7 +70,7 @@ class Region:
 
 
 class Regions:
-    """Any caller may use a region, as one program may have several connections. `owner` is who registered it."""
+    """Any caller may use a region, as one program may have several connections. Its owners registered it."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -79,10 +79,18 @@ class Regions:
 
     def add(self, region: Region) -> None:
         with self._lock:
-            # A client that crashed cannot unregister, and its successor must not be locked out by that.
             old = self._regions.get(region.name)
-            if old and not old.is_abandoned and (old.owner == region.owner or old.key != region.key):
-                raise AlreadyExistsError(f"the region {quote(region.name)} is already registered; unregister it first")
+            if old and not old.is_abandoned:
+                # A client that crashed cannot unregister, and its successor must not be locked out by that.
+                if (old.key, old.offset, old.size) != (
+                    region.key,
+                    region.offset,
+                    region.size,
+                ) or old.owners & region.owners:
+                    raise AlreadyExistsError(
+                        f"the region {quote(region.name)} is already registered; unregister it first"
+                    )
+                region.owners |= old.owners
             if not old and len(self._regions) >= self._limit:
                 self._regions = {name: each for name, each in self._regions.items() if not each.is_abandoned}
                 if len(self._regions) >= self._limit:
@@ -103,6 +111,9 @@ class Regions:
     def remove(self, name: str, owner: str) -> None:
         """With no name, all of this owner's."""
         with self._lock:
-            gone = [name] if name else [each.name for each in self._regions.values() if each.owner == owner]
-            for each in gone:
-                self._regions.pop(each, None)
+            if name:
+                self._regions.pop(name, None)
+                return
+            for region in self._regions.values():
+                region.owners.discard(owner)
+            self._regions = {name: region for name, region in self._regions.items() if region.owners}

@@ -39,7 +39,7 @@ def test_builds_differ_without_the_lock_and_agree_with_it(board, other, backend)
     for again in (board.build(), other.build(None, "--strict")):  # the supplied lock beats the stored one
         assert result(again) == result(first)
         assert again["algorithms"] == "replayed"
-        assert again["verified"] == (["choices", "outputs"] if by_selector else ["choices", "no-miss", "outputs"])
+        assert again["verified"] == (["choices", "outputs"] if by_selector else ["no-miss", "outputs"])
     assert ("cannot pin what is inside '{ForeignNode[" in first["said"]) == by_selector
 
 
@@ -47,7 +47,7 @@ def test_builds_differ_without_the_lock_and_agree_with_it(board, other, backend)
 def test_new_weights_replay_the_choices_and_a_new_graph_keeps_those_that_fit(board):
     first, retrained = board.build(convolutions()), board.build(convolutions(seed=1), "--strict")
     assert retrained["algorithms"] == "replayed"
-    assert set(retrained["verified"]) - {"no-miss"} == {"choices"}
+    assert retrained["verified"] == ["no-miss" if board.backend == TIMING_CACHE else "choices"]
     assert retrained["entry"]["choices"] == first["entry"]["choices"]
     assert retrained["entry"]["outputs"] != first["entry"]["outputs"]
 
@@ -65,6 +65,7 @@ def test_a_choice_that_is_no_longer_offered_is_named_with_its_replacement(board)
     board.settings["DOUBLE_WITHDRAWN_TACTICS"] = "4,5,6,7"
     assert f"layer {layer!r}: {locked}, now " in board.refusal(None, "--strict")
     assert board.build()["algorithms"] == "partial"
+    assert f"layer {layer!r}: {locked}, now " in board.refusal(None, "--strict")  # the record was not overwritten
 
 
 @on(DOUBLE, GPU)
@@ -184,3 +185,25 @@ def test_a_damaged_stored_lock_is_set_aside(daemon):
     daemon.drop("m.onnx", models.add(2))
     assert daemon.live("m", 2).algorithms == "recorded"
     assert (daemon.state / "store/m/model.damaged").read_text() == "{"
+
+
+@on(DOUBLE)
+def test_strict_is_not_dodged_by_another_precision_or_device(board):
+    board.build(models.add(1))
+    assert "precision: fp32, now fp16" in board.refusal(models.identity("2", "float16"), "--strict")
+
+    board.settings["DOUBLE_DLA_CORES"] = 1
+    built = board.build(convolutions(), toml='instances = ["dla0", "gpu"]')
+    on_dla, on_gpu = read_entries(built["lock"])[-2:]
+    assert on_dla["unpinned"] == on_gpu["unpinned"] == ["{ForeignNode[flatten_flat...matmul_y]} (1)"]
+    write_lock(board.lock, on_dla | {"outputs": {"y": "0" * 64}}, on_gpu)
+    assert "does not repeat its lock" in board.refusal(None, "--strict")
+
+
+@on(DOUBLE)
+def test_a_strict_daemon_does_not_trust_an_engine_that_was_retuned_into_its_store(unstarted, board):
+    unstarted.drop("m.lock", Path(board.build(convolutions())["lock"]).read_bytes())
+    unstarted.drop("m.toml", 'lock_mode = "strict"')
+    board.model, board.state = unstarted.drop("m.onnx", convolutions()), unstarted.state
+    board.build(None, "--retune")
+    assert unstarted.start().live("m").algorithms == "replayed"

@@ -101,6 +101,16 @@ def test_a_supplied_lock_fixes_what_auto_chose(board, tmp_path):
     assert other.build(harmless)["precision"] == "fp32"
     assert other.build(None, "--retune")["precision"] == "fp16"
 
+    other.run("lock", "export", "m", "-o", board.lock)
+    assert "overflows" in board.refusal(None, "--strict")  # FP16 was right for other weights only
+    assert board.build()["precision"] == "fp32"
+
+
+def test_an_operator_that_is_newer_than_the_opset_stays_in_fp32():
+    graph = "(float[1, 4] x) => (float[1, 4] y) { y = LayerNormalization(x, w) }"
+    model = models.model(graph, {"w": X[0]}, opset=14)
+    assert list(to_fp16(model, ()).graph.node) == list(model.graph.node)
+
 
 @on(DOUBLE)
 def test_the_builder_gets_its_settings(board):

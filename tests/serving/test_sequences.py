@@ -14,7 +14,7 @@ from tests.support.backends import DOUBLE, GPU, on
 from tests.support.daemon import until
 
 SUM = 'sequence.state = { after = "before" }\n'
-ONE = np.float32([[1]])
+ONE, TWO_ROWS = np.float32([[1]]), np.float32([[1], [1]])
 
 
 class Camera:
@@ -86,7 +86,8 @@ def test_an_lstm_on_two_interleaved_streams(shared):
 
 def test_a_reset_starts_again_and_a_bad_frame_changes_nothing(shared):
     shared.serve("sum", models.accumulator(), SUM)
-    results = list(shared.client.stream("sum", [ONE, ONE, {"x": ONE, "before": ONE}, ONE, Reset(ONE), ONE]))
+    results = list(shared.client.stream("sum", [ONE, ONE, {"x": ONE, "before": ONE}, ONE, Reset(ONE), ONE, TWO_ROWS]))
+    assert "the batch has 2 rows" in str(results.pop().error)
     assert isinstance(results.pop(2).error, InvalidRequestError)
     assert [(result.output.item(), result.state_reset) for result in results] == [(n, False) for n in (1, 2, 3, 1, 2)]
     metadata = shared.client.metadata("sum")

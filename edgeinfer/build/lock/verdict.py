@@ -23,6 +23,8 @@ def judge(locked: Entry, built: Entry, no_miss: bool | None) -> Replay:
         "plan": list(_plan(locked, built)) if same_model and locked.plan and built.plan else None,
         "outputs": list(_outputs(locked, built)) if same_model and locked.outputs and built.outputs else None,
     }
+    if built.mechanism == "timing-cache" and not checks["choices"]:
+        checks["choices"] = None  # they come from the lock's own cache, so their being the same proves nothing
     differences = [text for found in checks.values() for text in found or ()]
     if locked.graph != built.graph:
         differences.append("the graph has changed")

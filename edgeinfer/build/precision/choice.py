@@ -46,10 +46,11 @@ def _as_exported(asked: str, model: OnnxFile) -> Attempt:
 
 
 def _auto(job: Job, model: OnnxFile, can_run: bool) -> list[Attempt]:
-    locked = job.locking.to_replay
-    fixed = job.locking.supplied or job.locking.mode == "strict"
-    if locked and (fixed or (locked.precision == "fp32" and locked.graph == model.graph_digest)):
-        return [Attempt(locked.precision)]
+    if (locked := job.locking.to_replay) and locked.precision in ("fp32", "fp16"):
+        same_graph, same_weights = locked.graph == model.graph_digest, locked.model == job.recipe.model_digest
+        # New weights in FP16 must pass the check again.
+        if same_weights or (locked.precision == "fp32" and (same_graph or job.locking.mode == "strict")):
+            return [Attempt(locked.precision)]
     if job.recipe.target != "dla" and not model.operators & _HEAVY_OPERATORS:
         return [Attempt("fp32")]
     if not can_run:

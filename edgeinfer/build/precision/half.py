@@ -92,9 +92,12 @@ class _Rewriter:
     def _changeable(self, node: onnx.NodeProto) -> tuple[list[int], list[int]]:
         """Which inputs and outputs become FP16: those that share a type with the data, where that may be."""
         nested = any(attribute.HasField("g") for attribute in node.attribute)
-        if nested or node.op_type in _ALWAYS_FP32 or not onnx.defs.has(node.op_type, node.domain):
+        if nested or node.op_type in _ALWAYS_FP32:
             return [], []
-        schema = onnx.defs.get_schema(node.op_type, self._opset, node.domain)
+        try:
+            schema = onnx.defs.get_schema(node.op_type, self._opset, node.domain)
+        except onnx.defs.SchemaError:  # a plugin's, or newer than the model's opset
+            return [], []
         kinds = [schema.inputs[min(index, len(schema.inputs) - 1)].type_str for index in range(len(node.input))]
         halves = {c.type_param_str for c in schema.type_constraints if "tensor(float16)" in c.allowed_type_strs}
         floats = [(kind, name) for kind, name in zip(kinds, node.input, strict=True) if name in self._floats]

@@ -24,7 +24,10 @@ def to_int8(
 ) -> onnx.ModelProto:
     """Symmetric, as TensorRT wants: one scale for an activation, and one for each channel of a weight."""
     if max(each.version for each in model.opset_import if each.domain in ("", "ai.onnx")) < _PER_CHANNEL_OPSET:
-        model = onnx.version_converter.convert_version(model, _PER_CHANNEL_OPSET)
+        try:
+            model = onnx.version_converter.convert_version(model, _PER_CHANNEL_OPSET)
+        except (RuntimeError, onnx.version_converter.ConvertError) as error:
+            raise ModelError(f"INT8 needs opset {_PER_CHANNEL_OPSET}; export it with that or later ({error})") from None
     graph = model.graph
     kept = kept_layers(keep_fp32, [[node.name, *node.output] for node in graph.node])
     wanted = {node.output[0] for node in quantizable(graph) if ranges.get(node.input[0], default)}

@@ -124,7 +124,8 @@ def test_perf_analyzer(shared, client, flags):
     done = subprocess.run([*command, *flags.split()], capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stdout + done.stderr
     counted = re.search(r"Inference count: (\d+)\s+Execution count: (\d+)", done.stdout)
-    assert tuple(map(int, counted.groups())) == (80 if flags == "-b 2" else 40, 40)
+    rows, executions = map(int, counted.groups())  # its window can open after the first request
+    assert rows == executions * (2 if flags == "-b 2" else 1) > 0
     assert not client.get_system_shared_memory_status().regions
 
 

@@ -88,6 +88,8 @@ def test_unregistering_and_truncating_in_flight_never_crash_the_daemon(shared, c
 def test_unregistering_all_clears_only_the_callers_own(shared, client, memory):
     with connect(shared.address) as other:
         other.register_system_shared_memory("theirs", memory.name, 16)
+        assert status_of(other.register_system_shared_memory, "r", f"/{memory.name}", 16) == "ALREADY_EXISTS"
+        other.register_system_shared_memory("r", f"/{memory.name}", 1024, offset=64)
         other.unregister_system_shared_memory()
     assert list(client.get_system_shared_memory_status().regions) == ["r"]
 
