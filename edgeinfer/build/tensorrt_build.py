@@ -47,7 +47,7 @@ def build_with_tensorrt(backend: TensorRtBackend, job: Job, model: OnnxFile, rep
 
 class _Build:
     def __init__(self, backend: TensorRtBackend, job: Job, model: OnnxFile, attempt: Attempt, report: Report) -> None:
-        self._backend, self._job, self._model, self._attempt, self._report = (backend, job, model, attempt, report)
+        self._backend, self._job, self._model, self._attempt, self._report = backend, job, model, attempt, report
         self._can = backend.library.can
         settings, hints = job.recipe.settings, read_hints(model.metadata)
         inputs = Ranges(model.interface.inputs, model.axis_names, settings, hints).applied()
@@ -68,15 +68,7 @@ class _Build:
             trial = None
             if self._backend.gpu:
                 trial = self._try(stack, reference, notes)
-                # A DLA's parts have the names of fused regions, but hold no choices.
-                on_dla = tuple(layer.name for layer in trial.placement.layers if layer.device == "dla")
-                unpinned = tuple(layer for layer in entry.unpinned if not layer.startswith(on_dla))
-                entry = entry.model_copy(update={"outputs": trial.output_digests, "unpinned": unpinned})
-                if kernels := trial.engine.export_cache():
-                    # With nothing new in it, keep the very bytes: the daemon then shares the old version's.
-                    kernels = self._locked_kernels if len(kernels) == len(self._locked_kernels) else kernels
-                    (job.output / KERNELS_FILE).write_bytes(kernels)
-                    entry = entry.model_copy(update={"cache": pack_cache(kernels)})
+                entry = self._completed(entry, trial)
             else:
                 notes.append(f"checks left out: loading, a trial run and outputs, as {self._backend.no_gpu_reason}")
         replay = self._judge(entry, recording.no_miss, notes)
@@ -130,7 +122,7 @@ class _Build:
         )
 
     def _calibrated_for(self, notes: list[str]) -> str | None:
-        table, earlier, digest = (self._job.data.table, self._job.locking.reference, self._job.recipe.model_digest)
+        table, earlier, digest = self._job.data.table, self._job.locking.reference, self._job.recipe.model_digest
         if table is None:
             return None
         if earlier and earlier.calibrated_for not in (None, digest):
@@ -153,6 +145,19 @@ class _Build:
                 raise ModelError(f"in FP16, {gap}")
             notes.append(f"precision auto took FP16: {gap}")
         return trial
+
+    def _completed(self, entry: Entry, trial: Trial) -> Entry:
+        """With what only running the engine can tell."""
+        # A DLA's parts have the names of fused regions, but hold no choices.
+        on_dla = tuple(layer.name for layer in trial.placement.layers if layer.device == "dla")
+        unpinned = tuple(layer for layer in entry.unpinned if not layer.startswith(on_dla))
+        cache = entry.cache
+        if kernels := trial.engine.export_cache():
+            # With nothing new in it, keep the very bytes: the daemon then shares the old version's.
+            kernels = self._locked_kernels if len(kernels) == len(self._locked_kernels) else kernels
+            (self._job.output / KERNELS_FILE).write_bytes(kernels)
+            cache = pack_cache(kernels)
+        return entry.model_copy(update={"outputs": trial.output_digests, "unpinned": unpinned, "cache": cache})
 
     def _judge(self, entry: Entry, no_miss: bool | None, notes: list[str]) -> Replay:
         earlier = self._job.locking.reference

@@ -28,7 +28,7 @@ class FrameStream:
     ) -> None:
         if in_flight < 1:
             raise ValueError(f"in_flight is {in_flight}, but must be at least 1")
-        self._stub, self._model, self._frames, self._outputs, self._timeout = (stub, model, frames, outputs, timeout)
+        self._stub, self._model, self._frames, self._outputs, self._timeout = stub, model, frames, outputs, timeout
         self._room = threading.Semaphore(in_flight)
         self._taking = threading.Lock()
         self._unanswered: collections.deque[str] = collections.deque()

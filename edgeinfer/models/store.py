@@ -113,7 +113,7 @@ class Shelf:
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 with (draft / name).open("wb") as copy:
                     if files.digest_file(drop.origins[name], copy) != digest:
-                        raise MachineError(f"{name} changed while it was being read")
+                        raise MachineError(f"the content of {name} changed while it was being copied")
             self._replace(folder, draft)
         return folder
 

@@ -50,8 +50,9 @@ def test_four_streams_survive_twenty_swaps(daemon):
 @on("cpu", DOUBLE)
 def test_reloads_good_and_bad_leave_nothing_behind(unstarted):
     """Each version holds 4 MB of weights and a thread, so leaking them would show."""
+    unstarted.drop("m.onnx", models.scale(1, size=1 << 20))
     daemon = unstarted.start(settle_seconds=0)
-    daemon.serve("m", models.scale(1, size=1 << 20))
+    daemon.live("m")
     index = daemon.state / "store/m/index.json"
 
     def change(text):

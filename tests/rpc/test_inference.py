@@ -86,7 +86,7 @@ def test_large_messages_pass_both_ways_by_default_and_one_past_the_cap_is_refuse
     shared.serve("tensor", models.identity("1, 3, 640, 640"))
     shared.serve("video", models.identity("1, H, W, 3", "uint8"))
     random = np.random.default_rng(0)
-    floats, frame = (random.random((1, 3, 640, 640), "f4"), random.integers(256, size=(2160, 3840, 3), dtype="u1"))
+    floats, frame = random.random((1, 3, 640, 640), "f4"), random.integers(256, size=(2160, 3840, 3), dtype="u1")
 
     np.testing.assert_array_equal(shared.client.infer("tensor", floats).output, floats)
     (result,) = shared.client.stream("video", [Image.rgb(frame)])
