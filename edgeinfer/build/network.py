@@ -12,6 +12,7 @@ from edgeinfer.build.profiles import Profile, Ranges
 from edgeinfer.build.progress import progress_monitor
 from edgeinfer.errors import ModelError, quote
 from edgeinfer.runtime.trt.library import Library
+from edgeinfer.settings.model import ALL_TENSORS
 from edgeinfer.tensors import Shape, ShapeRange
 from edgeinfer.vision.hints import read_hints
 
@@ -51,9 +52,9 @@ class Network:
         """Call this after calibrating, which feeds plain tensors."""
         trt, tensors = self.library.trt, {tensor.name: tensor for tensor in self.inputs + self.outputs}
         # The names that are most specific come last.
-        for pattern, name in sorted(self._recipe.settings.io_formats.items(), key=lambda item: item[0] != "*"):
+        for pattern, name in sorted(self._recipe.settings.io_formats.items(), key=lambda item: item[0] != ALL_TENSORS):
             for tensor in map(tensors.__getitem__, matching("io_formats", [pattern], tensors)):
-                if pattern == "*" and len(tensor.shape) < 3:  # it has no channels to arrange
+                if pattern == ALL_TENSORS and len(tensor.shape) < 3:  # it has no channels to arrange
                     continue
                 tensor.allowed_formats = 1 << int(getattr(trt.TensorFormat, name.upper()))
                 if name not in _FP32_FORMATS and tensor.dtype.name == "FLOAT" and not self._strong_types:

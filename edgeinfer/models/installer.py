@@ -27,10 +27,9 @@ class Installer:
     def restore(self, drop: Drop) -> Version | None:
         """Load a drop without building; None if its engines are not in the store."""
         order = self._order(drop, lambda *_: None)
-        order.may_build, order.refusals = (
-            False,
-            dict(self.index.live_version.refusals if self.index.live_version else {}),
-        )
+        order.may_build = False
+        if live := self.index.live_version:
+            order.refusals = dict(live.refusals)
         try:
             return self._bring_up(order)
         except NotBuiltError:
