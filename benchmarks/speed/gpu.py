@@ -6,7 +6,7 @@ import itertools
 import multiprocessing
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
@@ -48,10 +48,23 @@ class Camera:
         (slot := next(self.slots)).array[:] = FRAME
         return self.call(slot)
 
+    def results(self) -> contextlib.AbstractContextManager[Iterator[Result]]:
+        return contextlib.closing(self.client.stream("resnet", map(Image.nv12, self.slots), top=5, in_flight=1))
+
     def stream(self, count: int) -> list[float]:
-        frames = map(Image.nv12, self.slots)
-        with contextlib.closing(self.client.stream("resnet", frames, top=5, in_flight=1)) as results:
+        with self.results() as results:
             return timed_replies((result.classes for result in results), count)
+
+
+def stages(case: str, results: Iterator[Result]) -> dict[str, list[float]]:
+    """Milliseconds in each of the daemon's stages, between them, and outside the daemon's request path."""
+    stamped = [(time.perf_counter_ns(), result) for result in itertools.islice(results, ROUNDS * RUNS + 1)]
+    rows = []
+    for (start_ns, _), (end_ns, result) in itertools.pairwise(stamped):
+        row = {name.removesuffix("_ns"): value for name, value in vars(result.timing).items()}
+        total = row.pop("total")
+        rows.append(row | {"between": total - sum(row.values()), "outside": end_ns - start_ns - total})
+    return {f"{case}: {name}": [row[name] / 1e6 for row in rows] for name in rows[0]}
 
 
 def with_opencv() -> Array:
@@ -139,8 +152,9 @@ def measure_frames(report: Report, daemon: Daemon, bare: BareGraphs, camera: Cam
         }
         values = in_rounds(cases, ROUNDS)
     (rate,) = report.add({"eight clients": values.pop("eight clients")}, "frames/s").values()
-    timings = [vars(camera.call().timing) for _ in range(ROUNDS * RUNS)]
-    ms = report.add(values | {f"lane: {name[:-3]}": [each[name] / 1e6 for each in timings] for name in timings[0]})
+    with by_grpc.results() as results:
+        values |= stages("gRPC", results)
+    ms = report.add(values | stages("lane", iter(camera.call, None)))
     report.hold("lane / floor", ms["lane"] / ms["floor"], at_most=1.5)
     report.hold("lane / usual recipe", ms["lane"] / ms["usual recipe"], at_most=0.25)
     over_grpc = ms["gRPC, shared memory"] / (ms["floor"] + ms["empty gRPC"])
