@@ -1,6 +1,7 @@
 """Faults that only a new process can mend, and memory on the GPU."""
 
 import contextlib
+import json
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -62,6 +63,29 @@ def test_a_hung_inference_ends_the_daemon_and_a_model_that_keeps_hanging_is_set_
         daemon.start()
     assert "hung for 2 s" in daemon.status("slow").reason
     assert (daemon.status("slow").state, daemon.status("good").state) == ("failed", "ready")
+
+
+@on(DOUBLE)
+def test_a_swap_frees_every_cuda_and_tensorrt_object_of_the_old_version(unstarted):
+    file = unstarted.folder / "census"
+    daemon = unstarted.start(metrics="127.0.0.1:0", DOUBLE_CENSUS=file)
+    frame = Image.nv12(np.full((48, 32), 128, "u1"))
+
+    def swap(version):
+        daemon.drop("m.onnx", models.add(version, "1, 3, 8, 8"))
+        daemon.live("m", version)
+        assert all(int(daemon.client.infer("m", frame).output.max()) == version for _ in range(2))
+
+    def census():
+        scrape(daemon)
+        return json.loads(file.read_text())
+
+    swap(1)
+    first = census()
+    assert all(first[kind] for kind in ("IExecutionContext", "graphs", "pagelocked"))
+    for version in (2, 3, 4):
+        swap(version)
+    until(lambda: census() == first, lambda: f"{census()} to be {first} again")
 
 
 @on(GPU)

@@ -1,11 +1,16 @@
 """Strict where CUDA is: calls need a current context, and queued work happens only at a synchronize."""
 
+import collections
 import ctypes
 import functools
+import gc
 import itertools
+import json
 import os
 import threading
 import time
+import weakref
+from pathlib import Path
 
 import numpy as np
 
@@ -13,8 +18,8 @@ from . import kernel
 
 _thread = threading.local()
 _handles = itertools.count(1)
-streams, events, graphs, allocations = {}, {}, {}, {}
-pinned = set()
+streams, events, graphs, allocations = weakref.WeakValueDictionary(), {}, {}, {}
+pinned, pagelocked = set(), set()
 
 
 class Error(Exception):
@@ -112,11 +117,25 @@ mem_alloc = DeviceAllocation
 
 def pagelocked_empty(shape, dtype):
     need_context()
-    return np.full(shape, 0xCD, dtype)
+    array, handle = np.full(shape, 0xCD, dtype), next(_handles)
+    pagelocked.add(handle)
+    # pycuda leaks it if another thread drops it without the context.
+    weakref.finalize(array, lambda: getattr(_thread, "depth", 0) and pagelocked.remove(handle))
+    return array
+
+
+def _census():
+    """How many there are of each thing that holds GPU memory, TensorRT's objects too."""
+    classes = (type(each) for each in gc.get_objects())
+    counts = collections.Counter(each.__name__ for each in classes if each.__module__ == "tensorrt.runtime")
+    tables = ("streams", "events", "graphs", "allocations", "pinned", "pagelocked")
+    return {**counts, **{name: len(globals()[name]) for name in tables}}
 
 
 def mem_get_info():
     need_context()
+    if path := os.environ.get("DOUBLE_CENSUS"):
+        Path(path).write_text(json.dumps(_census()))
     return (8 << 30) - sum(memory.size for memory in list(allocations.values())), 8 << 30
 
 
