@@ -2,8 +2,7 @@
 
     python -m tools.check_yolo FOLDER ADDRESS    after tools/train_yolo.py; the daemon serves FOLDER/digits.onnx
 
-Rounding can tip a box over the threshold of confidence or overlap, or change its class. So the whole result need only
-nearly agree, and its two halves are held tightly: the model's raw output, and the boxes that are made from it.
+To show where a difference arises, it also compares the model's raw output, and the boxes that each side makes from it.
 """
 
 import functools
@@ -22,8 +21,9 @@ from tests.support.cameras import nv12_from_rgb
 
 # Each stream's size, and the part of the 96x72 pictures that it shows.
 STREAMS = [((96, 72), np.s_[:]), ((640, 480), np.s_[:]), ((1280, 720), np.s_[9:63]), ((480, 640), np.s_[:, 21:75])]
-FEWEST_BOXES, LEAST_SHARE = 20, 0.95
-SCORE_MARGIN = 0.03
+FEWEST_BOXES = 20
+TIE = 0.01
+CONFIDENCE, SCORE_MARGIN = 0.25, 0.03  # a box that is this near the threshold may come or go
 
 
 def frames(folder: Path, size: tuple[int, int], part: object) -> list[np.ndarray]:
@@ -56,34 +56,52 @@ def overlap(a: np.ndarray, b: np.ndarray) -> float:
     return shared / (np.prod(a[2:4] - a[:2]) + np.prod(b[2:4] - b[:2]) - shared)
 
 
-def unmatched(boxes: np.ndarray, others: np.ndarray, least_overlap: float) -> list[np.ndarray]:
-    return [a for a in boxes if not any(a[5] == b[5] and overlap(a, b) > least_overlap for b in others)]
+def is_decoded_alike(ours: list[np.ndarray], theirs: np.ndarray) -> bool:
+    return len(ours) == len(theirs) and all(
+        any(overlap(a, b) > 0.999 and np.allclose(a[4:], b[4:]) for a in ours) for b in theirs
+    )
+
+
+def is_same_class(ours: np.ndarray, theirs: np.ndarray, output: np.ndarray) -> bool:
+    """Or one that is nearly tied with it, by the scores that the model gave our box."""
+    scores = output[0, 4:]
+    column = np.abs(scores[int(ours[5])] - ours[4]).argmin()
+    return ours[4] - scores[int(theirs[5]), column] < TIE
+
+
+def take_match(ours: list[np.ndarray], theirs: np.ndarray, output: np.ndarray) -> np.ndarray | None:
+    """Removes it from `ours`. The very same class goes before a tied one."""
+    alike = [n for n, box in enumerate(ours) if overlap(box, theirs) > 0.9 and is_same_class(box, theirs, output)]
+    return ours.pop(min(alike, key=lambda n: ours[n][5] != theirs[5])) if alike else None
 
 
 def main(folder: Path, address: str) -> None:
     model, streams = YOLO(folder / "digits.onnx"), [frames(folder, *each) for each in STREAMS]
     results = served(address, streams)
-    total = agreeing = extra = overlapping = misdecoded = score_gap = 0
+    matches, unmatched, raw_gaps, overlapping, misdecoded = [], [], [], 0, 0
     for number, (frame, result) in enumerate(zip(itertools.chain(*streams), results, strict=True)):
-        reference = Reference(model, frame)
-        ours, theirs = np.array([[*d.box, d.score, d.index] for d in result.detections]), reference.boxes
-        only_ours, only_theirs = unmatched(ours, theirs, 0.9), unmatched(theirs, ours, 0.9)
-        for side, boxes in (("the daemon", only_ours), ("Ultralytics", only_theirs)):
-            for box in boxes:
-                print(f"frame {number}: only {side} has class {box[5]:.0f}, score {box[4]:.3f} at {box[:4].round(1)}")
-        total += len(theirs)
-        agreeing += len(theirs) - len(only_theirs)
-        extra += len(only_ours)
-        overlapping += sum(overlap(a, b) > 0 for a, b in itertools.combinations(theirs, 2))
-        score_gap = max(score_gap, np.abs(result.output - reference.output)[0, 4:].max())
-        decoded = reference.boxes_from(result.output)
-        misdecoded += len(ours) != len(decoded) or bool(unmatched(decoded, ours, 0.999))
-    print(f"{results[0].backend}, {results[0].precision}: {agreeing} of Ultralytics' {total} boxes, and {extra} more")
-    print(f"{overlapping} pairs overlap; raw scores differ by at most {score_gap:.3f}")
+        reference, ours = Reference(model, frame), [np.array([*d.box, d.score, d.index]) for d in result.detections]
+        raw_gaps.append(np.abs(result.output - reference.output)[0, 4:].max())
+        misdecoded += not is_decoded_alike(ours, reference.boxes_from(result.output))
+        overlapping += sum(overlap(a, b) > 0 for a, b in itertools.combinations(reference.boxes, 2))
+        for box in reference.boxes:
+            if (match := take_match(ours, box, result.output)) is not None:
+                matches.append((overlap(match, box), abs(match[4] - box[4]), match[5] != box[5]))
+            else:
+                unmatched.append((number, "Ultralytics", box))
+        unmatched += [(number, "the daemon", box) for box in ours]
+    for number, side, box in unmatched:
+        print(f"frame {number}: only {side} has class {box[5]:.0f}, score {box[4]:.3f} at {box[:4].round(1)}")
+    if len(matches) < FEWEST_BOXES:
+        sys.exit(f"only {len(matches)} boxes agree, and {len(unmatched)} do not")
+    overlaps, gaps, tied = np.transpose(matches)
+    print(f"{results[0].backend}, {results[0].precision}: {len(matches)} boxes agree; {overlapping} pairs overlap")
+    print(f"least overlap with Ultralytics' box {overlaps.min():.3f}; scores differ by at most {gaps.max():.3f}")
+    print(f"{tied.sum():.0f} have another class that is tied with Ultralytics' to within {TIE}")
+    print(f"raw scores differ by at most {max(raw_gaps):.3f}")
     print(f"from the daemon's raw output, Ultralytics makes other boxes in {misdecoded} of {len(results)} frames")
-    if total < FEWEST_BOXES:
-        sys.exit("the model finds too few boxes to tell; train it for longer")
-    if misdecoded or score_gap > SCORE_MARGIN or agreeing < LEAST_SHARE * (total + extra):
+    best_unmatched = max((box[4] for _, _, box in unmatched), default=0)
+    if misdecoded or max(*gaps, *raw_gaps) > SCORE_MARGIN or best_unmatched > CONFIDENCE + SCORE_MARGIN:
         sys.exit("the detections differ by more than rounding explains")
 
 
