@@ -13,7 +13,7 @@ from edgeinfer.client.frames import encode_request, make_head
 from tests.support import models
 from tests.support.daemon import can_stream, until
 
-QUICK, SLOW = np.int64(1), np.int64(500)
+QUICK, SLOW, ENDLESS = np.int64(1), np.int64(500), np.int64(1 << 40)
 
 
 @pytest.fixture(scope="module")
@@ -55,17 +55,24 @@ def test_frames_that_wait_past_their_timeout_are_answered_without_running(client
     assert all(result.timing.queue_ns > 0.2e9 for result in late)
 
 
-def test_expired_and_cancelled_calls_never_run(shared, client):
-    endless = np.int64(1 << 40)  # if one of these ran, the last call would never return
-    with shared.occupied("slow", SLOW * 2):
-        with pytest.raises(DeadlineError):
-            client.infer("slow", endless, timeout=0.1)
-        with grpc.insecure_channel(shared.address) as channel:
-            message = b"".join(encode_request(make_head("slow"), endless, on_lane=False).parts)
+def test_cancelled_and_expired_calls_give_their_place_back_without_running(unstarted):
+    daemon = unstarted.start(max_queue=2)
+    daemon.serve("slow", models.slow())
+    message = b"".join(encode_request(make_head("slow"), QUICK, on_lane=False).parts)
+    with daemon.occupied("slow", ENDLESS), grpc.insecure_channel(daemon.address) as channel:
+        try:
             call = channel.unary_unary("/edgeinfer.v1.Inference/Infer").future(message)
-            time.sleep(0.1)
+            daemon.queued("slow", 2)
             assert call.cancel()
-    assert client.infer("slow", QUICK).output == 400
+            # The daemon learns of an end a little after the client, and until then the last place is taken.
+            until(lambda: daemon.totals("slow").failed == 1)
+            for failed in (2, 3):
+                with pytest.raises(DeadlineError):
+                    daemon.client.infer("slow", QUICK, timeout=1)
+                until(lambda failed=failed: daemon.totals("slow").failed == failed)
+            assert daemon.totals("slow").waiting == 1
+        finally:
+            daemon.kill()
 
 
 def test_a_client_that_never_reads_is_held_back_and_slows_no_one(shared, client):
