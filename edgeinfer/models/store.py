@@ -168,10 +168,11 @@ class Shelf:
     def manifests(self) -> list[Manifest]:
         """The newest first."""
         found = []
-        for path in sorted(self._folder.glob(f"engines/*/{_MANIFEST}"), key=lambda path: -path.stat().st_mtime_ns):
-            with contextlib.suppress(files.DamagedFileError):
-                found.append(_read_record(Manifest, path))
-        return list(filter(None, found))
+        for path in (folder / _MANIFEST for folder in self._folder.glob("engines/*")):
+            # A daemon may be pruning.
+            with contextlib.suppress(files.DamagedFileError, FileNotFoundError, NotADirectoryError):
+                found.append((path.stat().st_mtime_ns, _read_record(Manifest, path)))
+        return [manifest for _, manifest in sorted(found, key=lambda each: -each[0]) if manifest]
 
     def read_lock(self) -> Lock | None:
         try:

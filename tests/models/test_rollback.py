@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from edgeinfer.errors import InvalidRequestError, ModelError, NotFoundError
+from edgeinfer.files import digest_file
 from edgeinfer.models.index import Index
 from edgeinfer.models.offline import build_offline
 from edgeinfer.models.store import Shelf
@@ -124,8 +126,27 @@ def test_the_store_keeps_within_its_limits_but_always_the_live_version_and_its_p
     site.revise("m", 2, 3, 4, 5)
     assert (kept("m"), kept("gone")) == ([2, 3, 4, 5], [1])
 
-    site.start(max_store_bytes=3_500_000)
-    until(lambda: (kept("m"), kept("gone")) == ([3, 4, 5], []))
+    site.start(max_store_bytes=3_500_000).settle()  # pruning follows the first scan
+    assert (kept("m"), kept("gone")) == ([3, 4, 5], [])
     site.start(max_store_bytes=1).revise("m", 6)
-    until(lambda: kept("m") == [5, 6])
-    assert site.manager.rollback("m").served_by.version == 5
+    until(lambda: len(list(site.state.glob("store/m/sources/*"))) <= 2)
+    assert (kept("m"), site.manager.rollback("m").served_by.version) == ([5, 6], 5)
+
+
+def test_engines_are_listed_newest_first_although_a_daemon_prunes_one_meanwhile(site, monkeypatch):
+    site.start()
+    digests = []
+    for version in (1, 2, 3):
+        digests.append(digest_file(site.drop("m.onnx", models.add(version))))
+        site.live("m", version)
+    shelf = Shelf(site.state, "m")
+    doomed = site.state / "store/m/engines" / shelf.manifests()[1].recipe.digest
+    site.close()
+
+    def glob_and_prune(folder, pattern, glob=Path.glob):
+        found = list(glob(folder, pattern))
+        shutil.rmtree(doomed)
+        return found
+
+    monkeypatch.setattr(Path, "glob", glob_and_prune)
+    assert [manifest.recipe.model for manifest in shelf.manifests()] == [digests[2], digests[0]]

@@ -36,9 +36,9 @@ def can_stream(client, name, value):
 
 def children(pid):
     found = []
-    for path in Path(f"/proc/{pid}/task").glob("*/children"):
-        with contextlib.suppress(OSError):
-            found += map(int, path.read_text().split())
+    for thread in Path(f"/proc/{pid}/task").glob("*"):
+        with contextlib.suppress(OSError):  # it may have ended
+            found += map(int, (thread / "children").read_text().split())
     return found
 
 
