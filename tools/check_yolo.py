@@ -8,6 +8,7 @@ To show where a difference arises, it also compares the model's raw output, and 
 import functools
 import itertools
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import cv2
 import numpy as np
 import torch
 from ultralytics import YOLO
+from ultralytics.utils.ops import xywh2xyxy
 
 from edgeinfer.client import Client, Image, Result
 from tests.support.cameras import nv12_from_rgb
@@ -24,6 +26,7 @@ STREAMS = [((96, 72), np.s_[:]), ((640, 480), np.s_[:]), ((1280, 720), np.s_[9:6
 FEWEST_BOXES = 20
 TIE = 0.01
 CONFIDENCE, SCORE_MARGIN = 0.25, 0.03  # a box that is this near the threshold may come or go
+SUPPRESSION = 0.7  # of two boxes that overlap by more, both sides keep the better
 
 
 def frames(folder: Path, size: tuple[int, int], part: object) -> list[np.ndarray]:
@@ -62,17 +65,36 @@ def is_decoded_alike(ours: list[np.ndarray], theirs: np.ndarray) -> bool:
     )
 
 
+def column_of(box: np.ndarray, output: np.ndarray) -> int:
+    return np.abs(output[0, 4 + int(box[5])] - box[4]).argmin()
+
+
 def is_same_class(ours: np.ndarray, theirs: np.ndarray, output: np.ndarray) -> bool:
     """Or one that is nearly tied with it, by the scores that the model gave our box."""
-    scores = output[0, 4:]
-    column = np.abs(scores[int(ours[5])] - ours[4]).argmin()
-    return ours[4] - scores[int(theirs[5]), column] < TIE
+    return ours[4] - output[0, 4 + int(theirs[5]), column_of(ours, output)] < TIE
 
 
 def take_match(ours: list[np.ndarray], theirs: np.ndarray, output: np.ndarray) -> np.ndarray | None:
     """Removes it from `ours`. The very same class goes before a tied one."""
     alike = [n for n, box in enumerate(ours) if overlap(box, theirs) > 0.9 and is_same_class(box, theirs, output)]
     return ours.pop(min(alike, key=lambda n: ours[n][5] != theirs[5])) if alike else None
+
+
+def why_lacking(box: np.ndarray, has: np.ndarray, lacks: np.ndarray) -> Iterator[str]:
+    """What could have removed a box, from the raw outputs of the side that has it and the side that lacks it."""
+    both, column = np.concatenate([has, lacks]), column_of(box, has)
+    corners, scores, classes = xywh2xyxy(both[:, :4].swapaxes(1, 2)), both[:, 4:].max(1), both[:, 4:].argmax(1)
+    if scores[1, column] <= CONFIDENCE:
+        yield f"the other side scores it {scores[1, column]:.4f}"
+    if classes[0, column] != classes[1, column]:
+        yield f"the other side gives it class {classes[1, column]}"
+    for rival in np.flatnonzero((classes[1] == classes[1, column]) & (scores[1] > scores[1, column])):
+        here, there = (overlap(each[column], each[rival]) for each in corners)
+        if there > SUPPRESSION:
+            yield (
+                f"the other side has a rival of score {scores[1, rival]:.4f} against {scores[1, column]:.4f}, "
+                f"overlap {there:.4f}; here: {scores[0, rival]:.4f}, class {classes[0, rival]}, overlap {here:.4f}"
+            )
 
 
 def main(folder: Path, address: str) -> None:
@@ -88,10 +110,12 @@ def main(folder: Path, address: str) -> None:
             if (match := take_match(ours, box, result.output)) is not None:
                 matches.append((overlap(match, box), abs(match[4] - box[4]), match[5] != box[5]))
             else:
-                unmatched.append((number, "Ultralytics", box))
-        unmatched += [(number, "the daemon", box) for box in ours]
-    for number, side, box in unmatched:
+                unmatched.append((number, "Ultralytics", box, why_lacking(box, reference.output, result.output)))
+        unmatched += [(number, "the daemon", box, why_lacking(box, result.output, reference.output)) for box in ours]
+    for number, side, box, causes in unmatched:
         print(f"frame {number}: only {side} has class {box[5]:.0f}, score {box[4]:.3f} at {box[:4].round(1)}")
+        for cause in causes:
+            print(f"    {cause}")
     if len(matches) < FEWEST_BOXES:
         sys.exit(f"only {len(matches)} boxes agree, and {len(unmatched)} do not")
     overlaps, gaps, tied = np.transpose(matches)
@@ -100,9 +124,9 @@ def main(folder: Path, address: str) -> None:
     print(f"{tied.sum():.0f} have another class that is tied with Ultralytics' to within {TIE}")
     print(f"raw scores differ by at most {max(raw_gaps):.3f}")
     print(f"from the daemon's raw output, Ultralytics makes other boxes in {misdecoded} of {len(results)} frames")
-    best_unmatched = max((box[4] for _, _, box in unmatched), default=0)
+    best_unmatched = max((box[4] for _, _, box, _ in unmatched), default=0)
     if misdecoded or max(*gaps, *raw_gaps) > SCORE_MARGIN or best_unmatched > CONFIDENCE + SCORE_MARGIN:
-        sys.exit("the detections differ by more than rounding explains")
+        sys.exit("the detections differ by more than the margins allow")
 
 
 if __name__ == "__main__":
