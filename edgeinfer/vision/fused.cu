@@ -48,6 +48,10 @@ struct Taps {
 
 __device__ inline float to_byte(float value) { return floorf(fminf(fmaxf(value, 0.0f), 255.0f) + 0.5f); }
 
+__device__ inline Color to_bytes(Color color) {
+  return {to_byte(color.red), to_byte(color.green), to_byte(color.blue)};
+}
+
 __device__ inline float read(const Component& component, int x, int y) {
   return component.first[(y >> component.y_shift) * component.stride +
                          (long long)(x >> component.x_shift) * component.step];
@@ -87,13 +91,13 @@ struct Mean {
     weights += weight;
   }
 
-  __device__ Color rounded() const {
+  __device__ Color value() const {
     float share = 1 / weights;
-    return {to_byte(sum.red * share), to_byte(sum.green * share), to_byte(sum.blue * share)};
+    return {sum.red * share, sum.green * share, sum.blue * share};
   }
 };
 
-// Across first, then down, with bytes in between, as Pillow does it.
+// Across first, then down. Pillow rounds to bytes in between, and OpenCV does not.
 __device__ inline Color resample(const Frame& frame, int x, int y, int filter) {
   Taps columns = taps_for(frame.across, x, filter), rows = taps_for(frame.down, y, filter);
   Mean pixel;
@@ -104,9 +108,9 @@ __device__ inline Color resample(const Frame& frame, int x, int y, int filter) {
       Color color = color_at(frame, frame.across.region_first + column, frame.down.region_first + row);
       line.add(color, weight_of(columns, column, filter));
     }
-    pixel.add(line.rounded(), weight_of(rows, row, filter));
+    pixel.add(filter == LINEAR ? line.value() : to_bytes(line.value()), weight_of(rows, row, filter));
   }
-  return pixel.rounded();
+  return to_bytes(pixel.value());
 }
 
 __device__ inline void write(const Target& target, long long at, float value) {

@@ -43,6 +43,14 @@ def test_every_format_at_every_size_is_opencvs_on_one_stream(shared, mode):
         assert_close(result.output[0], cameras.fitted(frame.rgb, mode, SIZE))
 
 
+@on(DOUBLE, GPU)
+@pytest.mark.parametrize("size", [(80, 48), (131, 57), (33, 91), (7, 5)])
+def test_the_kernel_resizes_with_one_rounding_to_the_nearest(shared, size):
+    frame = cameras.frame("rgb", *size)
+    exact = cv2.resize(frame.rgb.astype("f4"), SIZE)
+    assert_close(shared.client.infer(served(shared, "stretch", PLAIN), frame.image()).output[0], exact, 0.51)
+
+
 @everywhere
 def test_a_region_is_as_if_it_had_been_cut_out(shared):
     model = served(shared, "letterbox", f'{PLAIN}resize = "letterbox"')
