@@ -102,6 +102,6 @@ def test_gpu_memory_is_level_over_a_hundred_swaps(unstarted):
         if version in (11, 101):
             until(lambda: not daemon.builders())
             used.append(scrape(daemon)["gpu_memory_used_bytes",])
-    one_version = 2 * 2 * 12 << 20  # two contexts, each with an input and an output
     print(f"GPU memory in use after 10 and 100 swaps: {used}")
-    assert used[1] - used[0] < 2 * one_version
+    # TensorRT-RTX 1.4 never frees 40 KiB of each context. That is 7 MiB here, and the driver counts in steps of 2.
+    assert used[1] - used[0] < 12 << 20
