@@ -3,6 +3,7 @@
     python -m tools.check_yolo FOLDER ADDRESS    after tools/train_yolo.py; the daemon serves FOLDER/digits.onnx
 
 To show where a difference arises, it also compares the model's raw output, and the boxes that each side makes from it.
+A near tie can fail the check, so read the causes that it prints.
 """
 
 import functools
