@@ -49,8 +49,7 @@ class Soak:
             while any(thread.is_alive() for thread in threads) and not self._failures:
                 if time.monotonic() - started > self._plan.minutes * 60:
                     self._failures.append(f"it did not finish in {self._plan.minutes:g} minutes")
-                elif not (self._plan.kills or self._ended.is_set()):
-                    self._usage.append(_usage(self._daemon.process.pid))
+                self._sample()
                 time.sleep(0.05)
         finally:
             self._ended.set()
@@ -87,7 +86,12 @@ class Soak:
             if self._ended.is_set():
                 return
             event()
+        self._sample()  # a short run's last build, with its pipes, may have filled all of the last quarter
         self._ended.set()
+
+    def _sample(self) -> None:
+        if not (self._plan.kills or self._ended.is_set()):
+            self._usage.append(_usage(self._daemon.process.pid))
 
     def _swap(self) -> None:
         self._wait_until_live()
