@@ -1,4 +1,4 @@
-"""What a build needs to know about an ONNX file. Only the child process imports this."""
+"""What a build needs to know about an ONNX file. The daemon never imports this."""
 
 import collections
 import hashlib

@@ -14,10 +14,9 @@ from edgeinfer.cli.made_up import make_up, parse_shapes
 from edgeinfer.client import Client, Frame, FrameRing, Image, Slot
 from edgeinfer.errors import UsageError, quote
 from edgeinfer.tensors import Array, Shape, TensorSpec
-from edgeinfer.vision.pixels import lay_out
+from edgeinfer.vision.pixels import FORMAT_NAMES, lay_out
 
 _VARIANTS = 4  # so that the same bytes are not always in the CPU's cache
-_FORMATS = ("nv12", "i420", "yuyv", "uyvy", "rgb", "bgr", "rgba", "bgrx", "gray")
 _LONGEST_SIDE = 16384
 
 
@@ -79,10 +78,10 @@ def in_shared_memory(contents: Sequence[Content], client: Client, stack: context
 
 
 def _noise(camera: str, random: np.random.Generator) -> Picture:
-    match = re.fullmatch(rf"([1-9]\d*)x([1-9]\d*):({'|'.join(_FORMATS)})", camera.lower())
+    match = re.fullmatch(rf"([1-9]\d*)x([1-9]\d*):({'|'.join(FORMAT_NAMES)})", camera.lower())
     if not match or max(size := (int(match[1]), int(match[2]))) > _LONGEST_SIDE:
         raise UsageError(
             f"--frame {quote(camera)} is not a camera's frame; write one such as 1920x1080:nv12, with sides of up "
-            f"to {_LONGEST_SIDE} and one of {', '.join(_FORMATS)}"
+            f"to {_LONGEST_SIDE} and one of {', '.join(FORMAT_NAMES)}"
         )
     return Picture(random.integers(256, size=lay_out(match[3], size).nbytes, dtype=np.uint8), match[3], *size)

@@ -39,10 +39,16 @@ def status(
     if len(addresses) == 1:
         with Client(addresses[0]) as client:
             found = client.status(timeout=_TIMEOUT_SECONDS)
-        print_json(dataclasses.asdict(found)) if as_json else _show(found)
+        if as_json:
+            print_json(dataclasses.asdict(found))
+        else:
+            _show(found)
         return
     fleet = Fleet.ask(addresses)
-    print_json(fleet.as_json()) if as_json else fleet.show()
+    if as_json:
+        print_json(fleet.as_json())
+    else:
+        fleet.show()
     if not fleet.is_sound:
         raise typer.Exit(1)
 

@@ -118,7 +118,10 @@ class FrameStream:
         frame = self._unsent.pop() if self._unsent else next(self._frames)
         with self._lock:
             if leg.is_over:
-                discard(frame) if self._cancelled else self._unsent.append(frame)
+                if self._cancelled:
+                    discard(frame)
+                else:
+                    self._unsent.append(frame)
                 return None
             number = str(self._count)
             request = encode_request(self._head + pb.InferRequest(id=number).SerializeToString(), frame, on_lane)

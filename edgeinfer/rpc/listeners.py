@@ -76,7 +76,10 @@ def _wants_security(settings: DaemonSettings, addresses: Collection[Address]) ->
 def check_address(address: Address) -> None:
     """gRPC hides why a bind fails, and steals a Unix socket that is in use."""
     with _explained(address):
-        _check_unix(address) if isinstance(address, UnixAddress) else _check_tcp(address)
+        if isinstance(address, UnixAddress):
+            _check_unix(address)
+        else:
+            _check_tcp(address)
 
 
 @contextlib.contextmanager

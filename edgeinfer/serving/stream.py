@@ -95,7 +95,10 @@ class Stream:
     def _answer_backlog(self) -> bool:
         """Whether this thread is still the reader afterwards."""
         alone = self._quick_and_lone % _LONE_RUNS_PER_LOOK != 0
-        _overseer.watch(self._reading) if alone else self._reading.release()
+        if alone:
+            _overseer.watch(self._reading)
+        else:
+            self._reading.release()
         start_ns, count = time.monotonic_ns(), 0
         while frame := self._take():
             try:

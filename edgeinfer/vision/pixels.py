@@ -50,6 +50,7 @@ _FORMATS = {
     "yuyv": ([_Plane(4, 1)], [(0, 0, 2), (0, 1, 4), (0, 3, 4)]),
     "uyvy": ([_Plane(4, 1)], [(0, 1, 2), (0, 0, 4), (0, 2, 4)]),
 }
+FORMAT_NAMES = tuple(_FORMATS)
 _YUV_FORMATS = ("nv12", "i420", "yuyv", "uyvy")
 _RED_AND_BLUE_SHARES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}  # of luma
 

@@ -103,7 +103,10 @@ def test_a_stream_that_may_reconnect_accounts_for_every_frame_over_restarts(unst
         for result in client.stream("m", (X + number for number in range(90)), reconnect=60):
             results.append(result)
             if result.id in ("20", "50"):
-                daemon.kill() if result.id == "20" else daemon.stop()
+                if result.id == "20":
+                    daemon.kill()
+                else:
+                    daemon.stop()
                 daemon.start()
     assert [result.id for result in results] == list(map(str, range(90)))
     lost = [result for result in results if result.error]

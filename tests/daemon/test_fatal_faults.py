@@ -41,7 +41,10 @@ def test_after_a_sticky_cuda_error_the_daemon_is_not_ready_exits_and_comes_back_
     daemon = unstarted.start(**{"PYTHONPATH": path} if backend == "gpu" else {"DOUBLE_FAULT": fault})
     daemon.serve("m", models.add(1))
     with health_of(daemon) as changes:
-        daemon.process.send_signal(signal.SIGUSR1) if backend == "gpu" else fault.touch()
+        if backend == "gpu":
+            daemon.process.send_signal(signal.SIGUSR1)
+        else:
+            fault.touch()
         assert "unusable until the daemon restarts" in until(lambda: failure_of(daemon, "m", X))
         assert next(changes).status == health_pb2.HealthCheckResponse.NOT_SERVING
     assert daemon.process.wait(PATIENCE) == 1

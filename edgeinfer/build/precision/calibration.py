@@ -99,9 +99,7 @@ class _Calibrator:
         self._stream.close()
 
     def _upload(self, name: str, batch: Batch) -> int:
-        data, buffer = batch[name].astype(self._types[name]).tobytes(), self._buffers[name]
-        buffer.reserve(len(data))
-        buffer.host[: len(data)] = np.frombuffer(data, np.uint8)
-        buffer.upload(len(data), self._stream)
+        buffer = self._buffers[name]
+        buffer.fill(batch[name].astype(self._types[name]).tobytes(), self._stream)
         self._stream.wait()
         return buffer.address

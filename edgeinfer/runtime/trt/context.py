@@ -64,7 +64,10 @@ class Context:
             for copy in copies:
                 stream.copy_in(*copy)
             graph = self._graphs.get(fed) or self._graph_if_due(fed)
-            graph.launch() if graph else self._enqueue(fed)
+            if graph:
+                graph.launch()
+            else:
+                self._enqueue(fed)
         finally:
             stream.wait()
         start = time.monotonic_ns()
