@@ -1,4 +1,4 @@
-"""The README's first example, against timm itself. Needs timm, scikit-image and scikit-learn."""
+"""The README's first example, against timm itself. Needs timm, onnxscript, scikit-image and scikit-learn."""
 
 import io
 from pathlib import Path

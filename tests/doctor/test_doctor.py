@@ -6,6 +6,7 @@ import pytest
 from edgeinfer.doctor.checks import run_checks
 from tests.support.backends import DOUBLE, GPU, on
 from tests.support.daemon import edgeinfer
+from tests.support.disk import write
 
 ORIN = {
     "etc/nv_tegra_release": "# R36 (release), REVISION: 4.3, GCID: 1, BOARD: generic",
@@ -19,9 +20,7 @@ ORIN = {
 @pytest.fixture
 def checks(tmp_path):
     def checks(files):
-        for name, text in files.items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_text(text)
+        write(tmp_path, files)
         return {check.name: check for check in run_checks(tmp_path)}
 
     return checks

@@ -8,7 +8,7 @@ import pytest
 
 from edgeinfer.errors import MachineError
 from edgeinfer.models.dla_cores import DlaCores
-from tests.support.backends import DOUBLE, GPU, on
+from tests.support.backends import DOUBLE, DOUBLES, GPU, on
 from tests.support.board import Board
 from tests.support.models import PICTURE, convolutions
 
@@ -33,7 +33,7 @@ def loaded_cores(daemon):
     ]
 
 
-@on("double-8.6.2", DOUBLE, "double-11.4.0")
+@on(*DOUBLES)
 def test_auto_spreads_models_that_fit_over_the_cores_and_a_swap_keeps_its_core(orin):
     assert [orin.serve(name, convolutions()).device for name in "ab"] == ["dla0", "dla1"]
     orin.drop("b.onnx", convolutions(seed=1))

@@ -4,6 +4,7 @@ from edgeinfer.build.job import Recipe
 from edgeinfer.models.offline import read_drop
 from edgeinfer.models.package import Package
 from edgeinfer.runtime.engine import Platform
+from tests.support.disk import write
 
 SETTINGS = """
 precision = "int8"
@@ -16,9 +17,7 @@ FILES = {"m.onnx": "model", "m.toml": SETTINGS, "names.txt": "a\nb", "samples/0.
 
 
 def test_the_digests_of_format_1(tmp_path):
-    for name, text in FILES.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
+    write(tmp_path, FILES)
     _, drop = read_drop(tmp_path / "m.onnx", tmp_path)
     package, platform = Package(drop, tmp_path), Platform("tensorrt", "10.3.0", "Orin", "12.6")
     recipe = Recipe(model="m", weights={}, settings=package.settings.build, platform=platform)

@@ -8,12 +8,7 @@ import pytest
 from edgeinfer.models.scan import Scanner
 from edgeinfer.models.weights import weight_files
 from tests.support import models
-
-
-def write(root, files):
-    for name, content in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(content)
+from tests.support.disk import write
 
 
 def test_a_models_files_settle_together(tmp_path):

@@ -1,4 +1,4 @@
-"""What a folder would hold after a crash at each point of some work."""
+"""Trees of files, and what a folder would hold after a crash at each point of some work."""
 
 import contextlib
 import os
@@ -72,3 +72,10 @@ def lay_out(state, root):
     root.mkdir(parents=True)
     for path, data in sorted(state, key=lambda entry: entry[0]):
         (root / path).mkdir() if data is None else (root / path).write_bytes(data)
+
+
+def write(root, files):
+    """`files` has the bytes or the text for each path."""
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content.encode() if isinstance(content, str) else content)

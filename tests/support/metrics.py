@@ -4,6 +4,8 @@ import urllib.request
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.disk import write
+
 
 def metrics_address(daemon):
     return daemon.events("serving metrics")[-1]["address"]
@@ -49,8 +51,6 @@ def lay_out_orin(root):
         "sys/class/thermal/thermal_zone1/type": "gpu-thermal\n",
         "sys/class/thermal/thermal_zone1/temp": "-5250\n",
     }
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
+    write(root, files)
     (root / host1x / "subsystem").symlink_to(root / "sys/devices/platform")
     return root

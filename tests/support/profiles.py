@@ -1,4 +1,4 @@
-"""Profiles for tests: recorded by the command, or written out by hand."""
+"""Profiles for tests: recorded by the command, or made up."""
 
 import json
 
@@ -52,5 +52,5 @@ def by_hand(layers, starts=(0, 100, 200), **fields):
             {"name": "compute", "time": ms([compute] * runs), "layers": timed},
         ],
     }
-    header = {"model": "net", "platform": "written by hand", "device": "gpu", "precision": "fp16", "runs": runs}
+    header = {"model": "net", "platform": "made up", "device": "gpu", "precision": "fp16", "runs": runs}
     return Profile.model_validate(header | fields | {"inference": inference})

@@ -12,7 +12,7 @@ from tests.support.models import X
 
 
 class Site:
-    drop, wait = Daemon.drop, Daemon.wait
+    drop, wait, refused = Daemon.drop, Daemon.wait, Daemon.refused
     log = ""
 
     def __init__(self, folder, backend=None, **settings):
@@ -43,9 +43,6 @@ class Site:
 
     def live(self, name, version=1):
         return self.wait(name, lambda status: self.version(name) == version and not status.reason)
-
-    def refused(self, name, *words):
-        return self.wait(name, lambda status: all(word in status.reason for word in words))
 
     def settle(self):
         """Wait until a scan has seen all that is in the folder now, and no work is left."""
