@@ -10,6 +10,7 @@ import pytest
 from edgeinfer.client import NotFoundError, UnavailableError
 from tests.support import models
 from tests.support.daemon import until
+from tests.support.disk import write
 from tests.support.models import X
 
 
@@ -100,9 +101,8 @@ def test_deploying_by_flipping_a_link(unstarted, link):
 
 def test_a_whole_tree_copied_in(unstarted, tmp_path):
     daemon = unstarted.start(scan_seconds=1e6)
-    for name, amount in {"a/1/model.onnx": 1, "a/10/model.onnx": 10, "a/9/model.onnx": 9, "b/net.onnx": 5}.items():
-        (tmp_path / "tree" / name).parent.mkdir(parents=True)
-        (tmp_path / "tree" / name).write_bytes(models.add(amount).SerializeToString())
+    amounts = {"a/1/model.onnx": 1, "a/10/model.onnx": 10, "a/9/model.onnx": 9, "b/net.onnx": 5}
+    write(tmp_path / "tree", {name: models.add(amount).SerializeToString() for name, amount in amounts.items()})
     shutil.copytree(tmp_path / "tree", daemon.models, dirs_exist_ok=True)
     daemon.live("a", 10)
     daemon.live("b", 1)

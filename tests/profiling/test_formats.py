@@ -16,7 +16,7 @@ from edgeinfer.profiling.trace import trace
 from edgeinfer.tensors import ShapeRange, TensorSpec
 from tests.support import profiles
 
-PROFILE = profiles.by_hand([("first", "Conv", "dla", 2), ("second", "Relu", "gpu", 1)])
+PROFILE = profiles.made_up([("first", "Conv", "dla", 2), ("second", "Relu", "gpu", 1)])
 
 
 def test_the_published_schema_is_that_of_the_code():
@@ -79,7 +79,7 @@ def test_the_trace_nests_stages_in_runs_and_layers_in_compute():
 
 
 def test_requests_that_overlap_get_a_track_each():
-    runs = [each for each in slices(profiles.by_hand([], starts=(0, 1, 2, 7, 9)), 1) if each[0] == "inference"]
+    runs = [each for each in slices(profiles.made_up([], starts=(0, 1, 2, 7, 9)), 1) if each[0] == "inference"]
     assert [track for *_, track in runs] == [0, 1, 2, 0, 1]
 
 

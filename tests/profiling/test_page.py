@@ -4,7 +4,7 @@ import pytest
 
 from edgeinfer.profiling.page import page
 from tests.support.browser import chromium
-from tests.support.profiles import MARKUP, by_hand
+from tests.support.profiles import MARKUP, made_up
 
 LAYERS = [("stem", "DLA", "dla", 4), ("gelu", "Erf", "gpu", 1), ("body", "DLA", "dla", 2), ("head", "Gemm", "gpu", 3)]
 
@@ -48,7 +48,7 @@ def shown(browser, tmp_path):
 
 
 def test_it_shows_the_latency_the_placement_and_the_slowest_layers(shown):
-    shown.open(by_hand(LAYERS))
+    shown.open(made_up(LAYERS))
     assert shown.texts(".tile strong") == ["13.0 ms", "14.0 ms", "10.0 ms", "14.0 ms"]
     assert len(shown.all(".histogram:not(.strip) .bin > div")) == 3
     assert shown.texts(".placement .block") == ["DLA · 60.0%", "GPU · 40.0%"]
@@ -57,7 +57,7 @@ def test_it_shows_the_latency_the_placement_and_the_slowest_layers(shown):
 
 
 def test_the_timeline_is_to_scale_with_a_lane_for_each_device_and_zooms(shown):
-    shown.open(by_hand(LAYERS))
+    shown.open(made_up(LAYERS))
     assert shown.texts(".lane.layers") == ["stembody", "geluhead"]
     lane = shown.all(".lane.layers")[0]
     left, width = lane.rect["x"], lane.rect["width"]
@@ -71,7 +71,7 @@ def test_the_timeline_is_to_scale_with_a_lane_for_each_device_and_zooms(shown):
 
 
 def test_the_layers_can_be_sorted_filtered_and_all_shown(shown):
-    shown.open(by_hand([(f"layer {n}", "Conv" if n % 10 else "Pool", "gpu", n) for n in range(1, 31)]))
+    shown.open(made_up([(f"layer {n}", "Conv" if n % 10 else "Pool", "gpu", n) for n in range(1, 31)]))
     assert shown.texts(".own") == [f"layer {n}" for n in range(30, 18, -1)]
     shown.press("Show all 30")
     shown.press("#")
@@ -81,7 +81,7 @@ def test_the_layers_can_be_sorted_filtered_and_all_shown(shown):
 
 
 def test_two_profiles_stand_side_by_side_on_one_scale(shown):
-    shown.open(by_hand(LAYERS), by_hand([("stem", "Conv", "gpu", 2), ("fused_7", "Gemm", "gpu", 3, "tail")]))
+    shown.open(made_up(LAYERS), made_up([("stem", "Conv", "gpu", 2), ("fused_7", "Gemm", "gpu", 3, "tail")]))
     old, new = (heading.rect for heading in shown.all(".heading"))
     assert old["y"] == new["y"]
     assert old["x"] + old["width"] <= new["x"]
@@ -95,23 +95,23 @@ def test_two_profiles_stand_side_by_side_on_one_scale(shown):
 
 
 def test_layers_are_paired_by_their_onnx_nodes_whatever_they_are_called(shown):
-    shown.open(*(by_hand([(name, "Conv", "gpu", 2, "/conv", "/relu")]) for name in ("conv_myl3", "__myl_Fc_4")))
+    shown.open(*(made_up([(name, "Conv", "gpu", 2, "/conv", "/relu")]) for name in ("conv_myl3", "__myl_Fc_4")))
     assert shown.texts(".own, .nodes") == ["conv_myl3 → __myl_Fc_4", "/conv + /relu"]
 
 
 def test_a_daemons_profile_has_no_layers_even_beside_one_that_has(shown):
-    live = by_hand([], starts=[0], address="unix:/run/e.sock")
+    live = made_up([], starts=[0], address="unix:/run/e.sock")
     shown.open(live)
     assert shown.texts("h2") == ["Timeline", "Latency", "Stages"]
     assert "1 request" in shown.texts(".hint")
-    shown.open(live, by_hand(LAYERS))
+    shown.open(live, made_up(LAYERS))
     assert shown.texts("table.layers td").count("only B") == 4
 
 
 def test_a_layer_named_like_an_html_tag_stays_text(shown):
     name = f"{MARKUP}<!-- $script"
     everywhere = {"model": name, "platform": name, "notes": [name], "shapes": {name: [1]}}
-    shown.open(by_hand([(name, name, name, 5, name)], **everywhere))
+    shown.open(made_up([(name, name, name, 5, name)], **everywhere))
     shown.mouse.move_to_element(shown.all(".lane.layers .block")[0]).perform()
     for selector in ("h1", ".own", ".nodes", "td.kind", ".lane.layers .block", "li", "#tip strong"):
         assert shown.texts(selector) == [name]

@@ -71,7 +71,10 @@ class Crashes:
 def lay_out(state, root):
     root.mkdir(parents=True)
     for path, data in sorted(state, key=lambda entry: entry[0]):
-        (root / path).mkdir() if data is None else (root / path).write_bytes(data)
+        if data is None:
+            (root / path).mkdir()
+        else:
+            (root / path).write_bytes(data)
 
 
 def write(root, files):

@@ -41,7 +41,7 @@ from edgeinfer.tensors import Interface, TensorSpec
 from edgeinfer.vision.hints import Hints, read_hints
 from edgeinfer.vision.images import EncodedImage, RawImage, check_size, picture_from_raw, raw_from_file
 from edgeinfer.vision.labels import read_labels
-from edgeinfer.vision.pixels import Rectangle, lay_out
+from edgeinfer.vision.pixels import FORMAT_NAMES, Rectangle, lay_out
 from edgeinfer.wire import inference_pb2, triton_pb2
 from edgeinfer.wire.address import parse_address
 from edgeinfer.wire.codec import array_from_bytes, bytes_from_array
@@ -165,14 +165,11 @@ def lane(data):
         assert data.startswith(b"".join(received))
 
 
-PIXEL_FORMATS = ("rgb", "bgr", "rgba", "bgrx", "gray", "nv12", "i420", "yuyv", "uyvy")
-
-
 def pixels(data):
     """A byte each: the format, the size, a region, the counts of strides and offsets, and then three of each."""
     kind, width, height, *region, strides, offsets = data.ljust(9, b"\0")[:9]
     layout = lay_out(
-        PIXEL_FORMATS[kind % len(PIXEL_FORMATS)],
+        FORMAT_NAMES[kind % len(FORMAT_NAMES)],
         (width, height),
         tuple(data[9:12][:strides]),
         tuple(data[12:15][:offsets]),

@@ -36,7 +36,7 @@ def ms(values):
     return {"raw": list(values), "unit": "ms"}
 
 
-def by_hand(layers, starts=(0, 100, 200), **fields):
+def made_up(layers, starts=(0, 100, 200), **fields):
     """`layers` has the name, kind, device and milliseconds of each, then any nodes. Run n copies for n + 1 ms."""
     runs = len(starts)
     compute = sum(layer[3] for layer in layers) or 5
