@@ -87,13 +87,24 @@ def streamed(client):
     return error.status(), result.get_response().id, result.as_numpy("y").tolist()
 
 
+def unregistered(client):
+    """Triton can hold on to a region for a moment after its reply."""
+    try:
+        client.unregister_system_shared_memory("r")
+    except grpcclient.InferenceServerException as error:
+        if "currently in use" not in error.message():
+            raise
+        return False
+    return True
+
+
 @contextlib.contextmanager
 def region(client, memory):
     client.register_system_shared_memory("r", f"/{memory.name}", 64)
     try:
         yield
     finally:
-        client.unregister_system_shared_memory("r")
+        until(lambda: unregistered(client), "the region to be free")
 
 
 def shared_memory(client, memory, name="r", offset=0, room=16):
