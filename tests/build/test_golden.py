@@ -13,6 +13,7 @@ from edgeinfer.build.gate.golden import write_case
 from edgeinfer.demo import ASSETS
 from edgeinfer.errors import ModelError
 from tests.support import models
+from tests.support.disk import write
 from tests.support.gate import examine, save_case
 from tests.support.models import X
 from tests.support.peers import installed, pip_install
@@ -194,8 +195,7 @@ def elsewhere():
     ids=lambda value: "" if isinstance(value, bytes) else value,
 )
 def test_a_case_that_cannot_be_used_is_named(golden, check, name, content, words):
-    (golden / name).parent.mkdir(parents=True)
-    (golden / name).write_bytes(content)
+    write(golden, {name: content})
     failure = check(models.add(1)).failure
     assert f"m.golden/{name.removesuffix('/input_0.pb')}" in failure
     assert words in failure

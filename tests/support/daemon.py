@@ -15,6 +15,7 @@ import grpc
 
 from edgeinfer.client import Client, OverloadedError
 from edgeinfer.wire import triton_pb2
+from tests.support.disk import write
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 90
@@ -114,11 +115,8 @@ class Daemon:
 
     def drop(self, name, content):
         """Write a file into the model folder: an ONNX model, bytes or text."""
-        path = self.models / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        data = content.SerializeToString() if hasattr(content, "SerializeToString") else content
-        path.write_bytes(data.encode() if isinstance(data, str) else data)
-        return path
+        write(self.models, {name: content.SerializeToString() if hasattr(content, "SerializeToString") else content})
+        return self.models / name
 
     def status(self, name):
         return next((model for model in self.client.status().models if model.name == name), None)
