@@ -45,10 +45,10 @@ class Run(NamedTuple):
 
 @dataclass(slots=True)
 class GpuImages:
-    """An input that the GPU makes for itself, from one item for each row of the batch."""
+    """An input that the GPU makes for itself, from parts that each stand for one row of the batch or several."""
 
     shape: Shape
-    rows: Sequence[Any]
+    parts: Sequence[Any]
 
 
 Inputs = Mapping[str, Array | GpuImages]
@@ -67,7 +67,7 @@ class GpuPreprocessor(Protocol):
 
     def can_write(self, dtype: str, vector_axis: int) -> bool: ...
 
-    def stage(self, rows: Sequence[Any]) -> list[Copy]:
+    def stage(self, parts: Sequence[Any]) -> list[Copy]:
         """Do all that differs from run to run, but for the copies that it returns. They stay outside the CUDA graph."""
 
     def enqueue(self, address: int, dtype: str, layout: MemoryLayout) -> None:

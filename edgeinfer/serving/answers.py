@@ -8,9 +8,10 @@ from edgeinfer.runtime.engine import Run
 from edgeinfer.serving.queues.batches import unpadded
 from edgeinfer.serving.request import Answer, Reply
 from edgeinfer.tensors import Array
-from edgeinfer.vision.decoders.base import Detect, View, to_frame
+from edgeinfer.vision.decoders.base import Detect, move_to_frame
 from edgeinfer.vision.decoders.semantic import Segment
 from edgeinfer.vision.labels import class_count, top_classes
+from edgeinfer.vision.resize import Views
 
 
 class Question:
@@ -30,19 +31,21 @@ class Question:
         # Then no output comes back from the GPU.
         self.gpu_thresholds = self._thresholds if model_io.decodes_on_gpu and not outputs else None
 
-    def fill(self, reply: Reply, run: Run, views: Sequence[View], padding: int) -> None:
-        """`views` has one for each row of the batch but its `padding`, or none if the model was given tensors."""
+    def fill(self, reply: Reply, run: Run, views: Views | None, padding: int) -> None:
+        """`views` has one for each row of the batch but its `padding`, or is None if the model was given tensors."""
         model_io = self._model_io
         if self._thresholds and not self.gpu_thresholds:  # a detector reads the outputs as the model gives them
             reply.detections = model_io.detector()(run.outputs, self._thresholds, views)
             if not self._outputs:
                 return
-        run = unpadded(run, len(views), padding)
+        run = unpadded(run, len(views or ()), padding)
         outputs = run.outputs
         if self.gpu_thresholds:
-            reply.detections = to_frame(run.decoded, views) if views else run.decoded
+            reply.detections = run.decoded
+            if views:
+                move_to_frame(run.decoded, views)
         elif self._segmenter:
-            reply.segmentation = self._segmenter(outputs, views[0] if views else None)
+            reply.segmentation = self._segmenter(outputs, views)
         elif isinstance(self._answer, int):
             name = _scores(model_io, outputs)
             reply.classes = top_classes(outputs[name], self._answer, model_io.labels_of(name), model_io.scores_of(name))

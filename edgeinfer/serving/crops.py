@@ -12,32 +12,30 @@ from edgeinfer.serving.stage import Stage
 from edgeinfer.tensors import Array
 from edgeinfer.vision.decoders.base import Detections
 from edgeinfer.vision.extra_inputs import extra_inputs
-from edgeinfer.vision.frames import Crop, Frame
+from edgeinfer.vision.frames import Crops, Frame
+from edgeinfer.vision.labels import Class
 from edgeinfer.vision.pixels import Rectangle
+from edgeinfer.vision.resize import Views
 
 # On a GPU, each change of the batch's size costs its CUDA graph. So sizes come in steps, as the crowd's does not.
 _SIZE_STEP = 4
 
 
-def run_on_regions(stage: Stage, request: Request, frame: Frame, regions: Sequence[Rectangle], reply: Reply) -> None:
-    """In `reply`, a row is a region's number. Each output gains a first dimension, with an entry for each region."""
+def run_on_regions(stage: Stage, request: Request, frame: Frame, regions: Array, reply: Reply) -> None:
+    """`regions` has rows of left, top, width and height, and a row in `reply` is a region's number.
+
+    Each output gains a first dimension, with an entry for each region.
+    """
     size, parts = _batch_size(stage, len(regions)), []
-    for first in range(0, len(regions), size):
+    for views in _views_by_batch(stage, regions, size):
         parts.append(part := Reply())
         try:
-            _run_batch(stage, request, frame, regions[first : first + size], size, part)
+            _run_batch(stage, request, frame, views, size, part)
         finally:
             reply.timing.add(part.timing)
     reply.served_by, reply.rows, reply.led_the_batch = part.served_by, len(regions), part.led_the_batch
-    for first, part in zip(range(0, len(regions), size), parts, strict=True):
-        if first:
-            part.classes = [each._replace(row=each.row + first) for each in part.classes]
-        if part.detections:
-            part.detections.rows += first
-    reply.classes = [each for part in parts for each in part.classes]
-    if part.detections is not None:
-        reply.detections = Detections.join([part.detections for part in parts if part.detections is not None])
     reply.outputs = {name: _stacked(name, parts, size) for name in part.outputs}
+    reply.classes, reply.detections = _joined(parts, size) if len(parts) > 1 else (part.classes, part.detections)
 
 
 def _batch_size(stage: Stage, count: int) -> int:
@@ -53,23 +51,39 @@ def _batch_size(stage: Stage, count: int) -> int:
     return next((each for each in steps if each >= size), most)
 
 
-def _run_batch(
-    stage: Stage, request: Request, frame: Frame, regions: Sequence[Rectangle], size: int, part: Reply
-) -> None:
+def _views_by_batch(stage: Stage, regions: Array, size: int) -> list[Views]:
+    preprocessor = stage.model_io.preprocessor(stage.model_io.picture_input)
+    if len(regions) == 1 or not preprocessor.size:
+        return [preprocessor.view(Rectangle(*region)) for region in regions.tolist()]
+    views = Views.of(regions, preprocessor.size, preprocessor.settings)
+    return [views[first : first + size] for first in range(0, len(regions), size)]
+
+
+def _run_batch(stage: Stage, request: Request, frame: Frame, views: Views, size: int, part: Reply) -> None:
     start_ns, model_io = time.monotonic_ns(), stage.model_io
-    name, padding = model_io.picture_input, size - len(regions)
+    name, padding = model_io.picture_input, size - len(views)
     preprocessor = model_io.preprocessor(name)
-    views = [(preprocessor.fit(region.size), region) for region in regions]
-    value: Array | GpuImages
-    if name in model_io.fused and preprocessor.shape:
-        crops = [Crop(frame, region) for region in regions]
-        shape = (size, *preprocessor.shape[1:]) if size > 1 else preprocessor.shape
-        value = GpuImages(shape, crops + crops[-1:] * padding)
+    inputs: dict[str, Array | GpuImages]
+    if shape := name in model_io.fused and preprocessor.shape:
+        inputs = {name: GpuImages((size, *shape[1:]) if size > 1 else shape, [Crops(frame, views, size)])}
     else:
-        tensors = [preprocessor(frame.picture(region)) for region in regions]
-        value = np.concatenate(tensors + tensors[-1:] * padding) if size > 1 else tensors[0]
+        tensors = [preprocessor(frame.picture(region)) for region in views.regions]
+        inputs = {name: np.concatenate(tensors + tensors[-1:] * padding) if size > 1 else tensors[0]}
+    if len(model_io.interface.inputs) > 1:
+        inputs |= extra_inputs(model_io.interface.inputs, inputs)
     part.timing.preprocess_ns = time.monotonic_ns() - start_ns
-    stage.run(request, {name: value, **extra_inputs(model_io.interface.inputs, {name: value})}, views, part, padding)
+    stage.run(request, inputs, views, part, padding)
+    frame.is_on_gpu |= bool(shape)
+
+
+def _joined(parts: Sequence[Reply], size: int) -> tuple[list[Class], Detections | None]:
+    classes, found = [], []
+    for number, part in enumerate(parts):
+        classes += [each._replace(row=each.row + number * size) for each in part.classes]
+        if part.detections is not None:
+            part.detections.rows += number * size
+            found.append(part.detections)
+    return classes, Detections.join(found) if found else None
 
 
 def _stacked(name: str, parts: Sequence[Reply], size: int) -> Array:

@@ -12,9 +12,10 @@ from edgeinfer.serving.budget import SMALL_BYTES, FrameBudget
 from edgeinfer.serving.pictures import PictureReader
 from edgeinfer.serving.request import Request
 from edgeinfer.tensors import Array, TensorSpec, format_shape, type_name
-from edgeinfer.vision.decoders.base import Detect, View
+from edgeinfer.vision.decoders.base import Detect
 from edgeinfer.vision.extra_inputs import TARGET_SIZES, extra_inputs
 from edgeinfer.vision.images import EncodedImage, RawImage
+from edgeinfer.vision.resize import Views
 
 _MAX_WAITING_PIXELS = (8 << 20) // 3  # a file with more is made small at once, on the CPU
 
@@ -25,7 +26,7 @@ class InputReader:
     def __init__(self, max_image_pixels: int, budget: FrameBudget) -> None:
         self._pictures, self._memory = PictureReader(max_image_pixels, budget), budget.inputs
 
-    def read(self, request: Request, model_io: ModelIO) -> tuple[dict[str, Array | GpuImages], list[View]]:
+    def read(self, request: Request, model_io: ModelIO) -> tuple[dict[str, Array | GpuImages], Views | None]:
         """The inputs by name, and how the model sees the first picture among them, if there is one."""
         specs = model_io.interface.inputs
         inputs: dict[str, Array | GpuImages] = {}
@@ -49,7 +50,7 @@ class InputReader:
             inputs |= extra_inputs(specs, inputs)
         if missing := [spec.name for spec in specs if spec.name not in inputs]:
             raise InvalidRequestError(f"inputs are missing: {quote_all(missing)}")
-        return inputs, views[:1]
+        return inputs, views[0] if views else None
 
     def read_picture(self, request: Request) -> RawImage:
         """A pipeline's one input, at its full size."""
@@ -70,18 +71,18 @@ class InputReader:
 
     def _from_image(
         self, request: Request, image: RawImage | EncodedImage, spec: TensorSpec, model_io: ModelIO
-    ) -> tuple[Array | GpuImages, View]:
+    ) -> tuple[Array | GpuImages, Views]:
         """A model with a fixed batch gets the picture in every row."""
         preprocessor, rows = model_io.preprocessor(spec.name), model_io.fixed_batch
         shape = preprocessor.shape if spec.name in model_io.fused else None
         picture = self._pictures.open(image)
         if shape and (isinstance(picture, RawImage) or math.prod(picture.file.size) <= _MAX_WAITING_PIXELS):
             raw = self._pictures.pixels(request, picture)
-            view = (preprocessor.fit(raw.layout.region.size), raw.layout.region)
+            view = preprocessor.view(raw.layout.region)
             return GpuImages((rows, *shape[1:]) if rows else shape, [raw] * (rows or 1)), view
         tensor, region = self._pictures.tensor(request, picture, preprocessor, rows or 1)
         spec.check(tensor)
-        return tensor, (preprocessor.fit(region.size), region)
+        return tensor, preprocessor.view(region)
 
 
 def _admit(value: Array, spec: TensorSpec, model_io: ModelIO) -> Array:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,6 @@ from edgeinfer.tensors import Array
 from edgeinfer.vision.decoders.base import Detect, Detections
 from edgeinfer.vision.decoders.detector import Detector
 from edgeinfer.vision.frames import Frame
-from edgeinfer.vision.pixels import Rectangle
 
 Count = Callable[[Request, Reply, Version], None]
 
@@ -58,7 +57,7 @@ class PipelineRunner:
                 reply.timing.queue_ns = start_ns - request.arrived_ns
                 with Frame(self._reader.read_picture(request)) as frame:
                     reply.timing.preprocess_ns = detector.request.reading_ns = time.monotonic_ns() - start_ns
-                    self._run_stages(pipeline, detector, frame, [frame.region], reply, tracking)
+                    self._run_stages(pipeline, detector, frame, np.array([frame.region]), reply, tracking)
             finally:
                 scheduler.leave(detector.request)
         reply.outputs = {name: stacked[0] for name, stacked in reply.outputs.items()}
@@ -79,7 +78,7 @@ class PipelineRunner:
         pipeline: Pipeline,
         detector: _Member,
         frame: Frame,
-        regions: Sequence[Rectangle],
+        regions: Array,
         reply: Reply,
         tracking: Tracking | None = None,
     ) -> None:
@@ -91,6 +90,8 @@ class PipelineRunner:
             reply.timing.postprocess_ns += time.monotonic_ns() - start_ns
         reply.detections, reply.outputs = found, first.outputs
         reply.stages = [StageReply(DETECT_STAGE, detector.request.model, (), Reply(first.timing, first.served_by))]
+        if not pipeline.settings.stages:
+            return
         crops = frame.regions(found.upright_boxes())
         for name, settings in pipeline.settings.stages.items():
             try:
@@ -107,7 +108,7 @@ class PipelineRunner:
             reply.stages.append(StageReply(name, settings.model, seen.tolist(), answer))
 
     def _run_later(self, request: Request, frame: Frame, crops: Array, whole: Reply, seen: Array) -> Reply:
-        regions = list(map(Rectangle._make, crops[seen].tolist()))
+        regions = crops[seen]
         with self._lease(request.model) as live:
             if isinstance(live, Version):
                 return self._run_member(_Member(request, live, self._stages.bind(request, live)), frame, regions, whole)
@@ -118,10 +119,10 @@ class PipelineRunner:
             whole.timing.add(reply.timing)
             return reply
 
-    def _run_member(self, member: _Member, frame: Frame, regions: Sequence[Rectangle], whole: Reply) -> Reply:
+    def _run_member(self, member: _Member, frame: Frame, regions: Array, whole: Reply) -> Reply:
         """It counts as a request of that model, and its times count towards the `whole` too."""
         reply, start_ns = Reply(served_by=member.version.served_by), time.monotonic_ns()
-        if not regions:
+        if not len(regions):
             return reply
         try:
             run_on_regions(member.stage, member.request, frame, regions, reply)

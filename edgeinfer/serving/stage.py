@@ -16,7 +16,7 @@ from edgeinfer.serving.queues import batches
 from edgeinfer.serving.queues.scheduler import Scheduler
 from edgeinfer.serving.request import Answer, Reply, Request
 from edgeinfer.tensors import Array
-from edgeinfer.vision.decoders.base import View
+from edgeinfer.vision.resize import Views
 
 # A waiting frame yields to a newer one only after this many times as long as it took to prepare. Otherwise a fast
 # camera's frames could always be being prepared, and never be there when their turn comes.
@@ -32,7 +32,7 @@ class Stage:
         self._question, self._has_answer = Question(model_io, outputs, answer), bool(answer)
 
     def run(
-        self, request: Request, inputs: Inputs, views: Sequence[View], reply: Reply, padding: int = 0
+        self, request: Request, inputs: Inputs, views: Views | None, reply: Reply, padding: int = 0
     ) -> dict[str, Array]:
         """Queue, run and fill in `reply`, whose times so far are added to. Gives all of the engine's outputs.
 

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -11,6 +11,10 @@ from PIL import Image
 from edgeinfer.tensors import Array
 from edgeinfer.vision.images import RawImage, picture_from_raw
 from edgeinfer.vision.pixels import Rectangle
+from edgeinfer.vision.resize import Views
+
+if TYPE_CHECKING:  # it imports pycuda
+    from edgeinfer.runtime.cuda import Buffer
 
 
 class Frame(contextlib.ExitStack):
@@ -19,7 +23,8 @@ class Frame(contextlib.ExitStack):
     def __init__(self, image: RawImage) -> None:
         super().__init__()
         self.image, self.region = image, image.layout.region
-        self.gpu_address = 0  # set by the first stage that prepares it on the GPU
+        self.gpu_pixels: Buffer | None = None
+        self.is_on_gpu = False  # only once a run has brought it, as later stages read it from streams of their own
 
     def picture(self, region: Rectangle) -> Image.Image:
         """For a stage that prepares it on the CPU."""
@@ -28,8 +33,9 @@ class Frame(contextlib.ExitStack):
     def regions(self, boxes: Array) -> Array:
         """The whole pixels that each box touches, as rows of left, top, width and height. Some may be empty."""
         left, top, width, height = self.region
-        corners = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])])
-        regions: Array = corners.clip((left, top) * 2, (left + width, top + height) * 2).astype(np.int64)
+        corners = np.floor(boxes)
+        np.ceil(boxes[:, 2:], out=corners[:, 2:])
+        regions: Array = np.minimum(np.maximum(corners, (left, top) * 2), (left + width, top + height) * 2).astype(int)
         regions[:, 2:] -= regions[:, :2]
         return regions
 
@@ -38,6 +44,9 @@ class Frame(contextlib.ExitStack):
         return RawImage(self.image.layout, self.image.read())
 
 
-class Crop(NamedTuple):
+class Crops(NamedTuple):
+    """Rows of a batch. The last view fills those that have none of their own."""
+
     frame: Frame
-    region: Rectangle
+    views: Views
+    rows: int

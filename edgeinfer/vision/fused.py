@@ -3,7 +3,6 @@
 import collections
 import ctypes
 import functools
-import struct
 from collections.abc import Sequence
 from ctypes import c_float, c_int, c_longlong, c_void_p
 from importlib import resources
@@ -13,12 +12,12 @@ import numpy as np
 from edgeinfer.runtime.cuda import Buffer, CudaStream, Gpu, Kernel, Pinned
 from edgeinfer.runtime.engine import MAX_GPU_IMAGES, Copy
 from edgeinfer.runtime.memory_layout import MemoryLayout
-from edgeinfer.tensors import TYPE_NUMBERS
-from edgeinfer.vision.frames import Crop, Frame
+from edgeinfer.tensors import TYPE_NUMBERS, Array
+from edgeinfer.vision.frames import Crops, Frame
 from edgeinfer.vision.images import RawImage
-from edgeinfer.vision.pixels import PixelLayout, Rectangle
+from edgeinfer.vision.pixels import PixelLayout
 from edgeinfer.vision.preprocess import Preprocessor
-from edgeinfer.vision.resize import LETTERBOX_GREY
+from edgeinfer.vision.resize import LETTERBOX_GREY, Views
 
 _TYPES = ("float32", "float16", "bfloat16", "uint8", "int8")
 _FILTERS = ("linear", "pillow-bilinear", "pillow-bicubic")
@@ -59,8 +58,7 @@ class _Target(ctypes.Structure):
     )
 
 
-_AXES = struct.Struct("4i2f4i2f")
-_AXES_START, _AXES_END = _Frame.across.offset, _Frame.to_rgb.offset
+_FRAME_BYTES = ctypes.sizeof(_Frame)
 
 
 @functools.cache
@@ -73,27 +71,35 @@ class FusedPreprocessor:
 
     def __init__(self, preprocessor: Preprocessor, gpu: Gpu, stream: CudaStream) -> None:
         self._preprocessor, self._gpu, self._stream, self._kernel = preprocessor, gpu, stream, _kernel()
-        self._describe = functools.lru_cache(_REMEMBERED)(functools.partial(_describe, preprocessor))
         self._is_read_sparsely = functools.lru_cache(_REMEMBERED)(functools.partial(_is_read_sparsely, preprocessor))
         self._pixels: dict[int, Buffer] = collections.defaultdict(Buffer)  # by row of the batch
         self._frames, self._offsets = Buffer(), Buffer()
-        self._frames.reserve(MAX_GPU_IMAGES * ctypes.sizeof(_Frame))
+        self._frames.reserve(MAX_GPU_IMAGES * _FRAME_BYTES)
         self._descriptions = self._frames.host.data
+        # The fields of every row's two axes, laid out as Views has them.
+        steps, shape = (4, _FRAME_BYTES, ctypes.sizeof(_Axis)), (MAX_GPU_IMAGES, 2)
+        self._axes: list[Array] = [
+            np.ndarray((count, *shape), dtype, self._frames.host, _Frame.across.offset + first.offset, steps)
+            for count, dtype, first in ((4, np.int32, _Axis.region_first), (2, np.float32, _Axis.origin))
+        ]
         self._offsets.fill(preprocessor.offsets.tobytes(), stream)
 
     def can_write(self, dtype: str, vector_axis: int) -> bool:
         return dtype in _TYPES and vector_axis in (-1, self._preprocessor.axes.find("c"))
 
-    def stage(self, rows: Sequence[RawImage | Crop]) -> list[Copy]:
+    def stage(self, parts: Sequence[RawImage | Crops]) -> list[Copy]:
         copies: list[Copy] = []
-        for row, image in enumerate(rows):
-            if row and image is rows[row - 1]:
-                pass  # it only fills the batch
-            elif isinstance(image, Crop):
-                described = self._describe_crop(image)
+        row, before = 0, None
+        for part in parts:
+            if part is before:  # it only fills the batch
+                row = self._repeat(row, 1)
+            elif isinstance(part, Crops):
+                row = self._write(row, part.frame.image.layout, self._bring_whole(part.frame, copies), part.views)
+                row = self._repeat(row, part.rows - len(part.views))
             else:
-                described = self._describe(image.layout, self._bring(image, self._pixels[row], copies))
-            self._descriptions[row * len(described) : (row + 1) * len(described)] = described
+                address = self._bring(part, self._pixels[row], copies)
+                row = self._write(row, part.layout, address, self._preprocessor.view(part.layout.region))
+            before = part
         return copies
 
     def enqueue(self, address: int, dtype: str, layout: MemoryLayout) -> None:
@@ -127,23 +133,30 @@ class FusedPreprocessor:
         self._kernel.launch(grid, (_BLOCK_WIDTH, _BLOCK_HEIGHT, 1), arguments, self._stream)
 
     def close(self) -> None:
+        self._axes = []
         self._descriptions.release()
         for buffer in (self._frames, self._offsets, *self._pixels.values()):
             buffer.close()
 
-    def _describe_crop(self, crop: Crop) -> bytes:
-        """A crop differs from its frame only in its two axes."""
-        frame = crop.frame
-        whole = self._describe(frame.image.layout, frame.gpu_address or self._upload(frame))
-        return whole[:_AXES_START] + _AXES.pack(*_axes(self._preprocessor, crop.region)) + whole[_AXES_END:]
+    def _write(self, row: int, layout: PixelLayout, address: int, views: Views) -> int:
+        """Describe these views of a frame to the kernel. Like `_repeat`, it gives the next row."""
+        end = row + len(views)
+        self._descriptions[row * _FRAME_BYTES : end * _FRAME_BYTES] = _describe(layout, address) * (end - row)
+        places, scaling = self._axes
+        places[:, row:end], scaling[:, row:end] = views.axes[:4], views.axes[4:6]
+        return end
 
-    def _upload(self, frame: Frame) -> int:
-        """It waits for the copy, since later stages read it from streams of their own."""
-        pixels = frame.enter_context(self._gpu.spare_buffer())
-        for copy in _copies(frame.image, self._pin(frame.image), pixels):
-            self._stream.copy_in(*copy)
-        self._stream.wait()
-        frame.gpu_address = pixels.address
+    def _repeat(self, row: int, count: int) -> int:
+        start = row * _FRAME_BYTES
+        last = bytes(self._descriptions[start - _FRAME_BYTES : start])
+        self._descriptions[start : start + count * _FRAME_BYTES] = last * count
+        return row + count
+
+    def _bring_whole(self, frame: Frame, copies: list[Copy]) -> int:
+        """As `_bring`, for a frame that later stages will read too."""
+        pixels = frame.gpu_pixels = frame.gpu_pixels or frame.enter_context(self._gpu.spare_buffer())
+        if not frame.is_on_gpu:
+            copies += _copies(frame.image, self._pin(frame.image), pixels)
         return pixels.address
 
     def _bring(self, image: RawImage, pixels: Buffer, copies: list[Copy]) -> int:
@@ -180,24 +193,13 @@ def _is_read_sparsely(preprocessor: Preprocessor, layout: PixelLayout) -> bool:
     return preprocessor.settings.interpolation == "linear" and fit.scale[1] >= _SPARSE_SCALE
 
 
-def _describe(preprocessor: Preprocessor, layout: PixelLayout, address: int) -> bytes:
-    axes = _axes(preprocessor, layout.region)
+@functools.lru_cache(_REMEMBERED)
+def _describe(layout: PixelLayout, address: int) -> bytes:
+    """All but its axes."""
     frame = _Frame(
         components=tuple((address + offset, *rest) for offset, *rest in layout.components),
-        across=axes[:6],
-        down=axes[6:],
         to_rgb=layout.to_rgb,
         is_yuv=bool(layout.to_rgb),
         black=layout.black,
     )
     return bytes(frame)
-
-
-def _axes(preprocessor: Preprocessor, region: Rectangle) -> tuple[float, ...]:
-    """The fields of the axis across, and then those of the axis down."""
-    fit = preprocessor.fit(region.size)
-    inner, (across, down) = fit.inner, fit.scale
-    return (
-        *(region.left, region.width, inner.left, inner.width, fit.box[0], across),
-        *(region.top, region.height, inner.top, inner.height, fit.box[1], down),
-    )

@@ -1,5 +1,6 @@
 """Class names, and the best-scoring classes of an output."""
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -66,23 +67,22 @@ def top_classes(scores: Array, count: int, labels: Sequence[str], kind: Scores |
     classes = class_count(scores.shape) or scores.size
     count, named = min(count, classes), len(labels) == classes
     table = scores.reshape(-1, classes).astype(np.float32 if scores.dtype == np.float32 else np.float64, copy=False)
-    shares = probabilities(table, kind) if kind else None
-    unordered = table.argmax(axis=1)[:, None] if count == 1 else table.argpartition(-count, axis=1)[:, -count:]
-    return [
-        Class(
-            number,
-            labels[number] if named else None,
-            -negated,
-            row,
-            None if shares is None else shares.item(row, number),
-        )
-        for row, numbers in enumerate(unordered.tolist())
-        for negated, number in _in_order(table[row], numbers)
-    ]
+    best, rows = _best(table, count).ravel(), np.arange(len(table)).repeat(count)
+    numbers, nothing = best.tolist(), itertools.repeat(None)
+    columns = (
+        [labels[number] for number in numbers] if named else nothing,
+        table[rows, best].tolist(),
+        rows.tolist(),
+        probabilities(table, kind)[rows, best].tolist() if kind else nothing,
+    )
+    return list(map(Class._make, zip(numbers, *columns, strict=False)))
 
 
-def _in_order(scores: Array, numbers: list[int]) -> list[tuple[float, int]]:
-    best = [(-scores.item(number), number) for number in numbers]
-    if any(math.isnan(negated) for negated, _ in best):  # NumPy takes it for the greatest
-        return [(-scores.item(number), number) for number in np.argsort(-scores, kind="stable")[: len(best)].tolist()]
-    return sorted(best)
+def _best(table: Array, count: int) -> Array:
+    """The numbers of each row's best classes, in order. Of those with equal scores, the lowest comes first."""
+    rows = np.arange(len(table))[:, None]
+    best: Array = table.argmax(axis=1)[:, None] if count == 1 else table.argpartition(-count, axis=1)[:, -count:]
+    scores = table[rows, best]
+    if math.isnan(scores.max(initial=0)):  # NumPy takes it for the greatest
+        return np.argsort(-table, kind="stable")[:, :count]
+    return best if count == 1 else best[rows, np.lexsort((best, -scores))]

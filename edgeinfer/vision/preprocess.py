@@ -1,5 +1,6 @@
 """From a picture to the tensor that an input takes."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,8 +14,10 @@ from edgeinfer.tensors import DYNAMIC, Array, Shape, TensorSpec, format_shape, n
 from edgeinfer.vision.hints import Hints
 from edgeinfer.vision.image_settings import OWN, NotAnImageInputError, image_settings
 from edgeinfer.vision.images import MAX_FILE_PIXELS, EncodedImage, decode
-from edgeinfer.vision.pixels import Size
-from edgeinfer.vision.resize import Fit, apply_fit, plan_fit, size_for
+from edgeinfer.vision.pixels import Rectangle, Size
+from edgeinfer.vision.resize import Fit, Views, apply_fit, size_for
+
+_REMEMBERED_VIEWS = 256
 
 
 class Preprocessor:
@@ -30,6 +33,7 @@ class Preprocessor:
         self._channels = 3 if sizes.get("c") == DYNAMIC else sizes.get("c", 1)
         self.size, self.sources["size"] = self._choose_size(sizes, hints)
         self.shape = self._shape_for(self.size) if self.size else None  # None if it follows each picture's
+        self.view = functools.lru_cache(_REMEMBERED_VIEWS)(functools.partial(_view, self.size, settings))
 
         mean, std = self._per_channel("mean", settings.mean), self._per_channel("std", settings.std)
         self.gains: Array = (settings.scale / std).astype(np.float32)
@@ -49,7 +53,7 @@ class Preprocessor:
         return self._as_input(values)
 
     def fit(self, picture: Size) -> Fit:
-        return plan_fit(picture, self.size or size_for(picture, self.settings), self.settings)
+        return self.view(Rectangle(0, 0, *picture)).fit
 
     def _shape_for(self, size: Size, rows: int = 1) -> Shape:
         sizes = {"n": rows, "c": self._channels, "w": size[0], "h": size[1]}
@@ -109,6 +113,10 @@ class Preprocessor:
             f"image.mean_image has shape {list(mean.shape)}, but input {quote(self._spec.name)} needs "
             f"{[channels, height, width]} or {[height, width, channels]}"
         )
+
+
+def _view(size: Size | None, settings: ImageSettings, region: Rectangle) -> Views:
+    return Views.of(np.array([region]), size or size_for(region.size, settings), settings)
 
 
 def axes_of(spec: TensorSpec, settings: ImageSettings) -> str:

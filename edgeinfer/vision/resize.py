@@ -1,10 +1,13 @@
 """Fitting a picture to a model's size."""
 
+import functools
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from edgeinfer.settings.model import ImageSettings
+from edgeinfer.tensors import Array
 from edgeinfer.vision.pixels import Rectangle, Size
 
 LETTERBOX_GREY = 114  # what YOLO models are trained with
@@ -25,16 +28,56 @@ class Fit(NamedTuple):
         return (right - left) / self.inner.width, (bottom - top) / self.inner.height
 
 
-def plan_fit(picture: Size, size: Size, settings: ImageSettings) -> Fit:
-    if settings.resize == "crop" or settings.crop_fraction < 1:
-        return Fit(_centre(picture, size, settings), Rectangle(0, 0, *size), size)
-    width, height = size
-    if settings.resize in ("letterbox", "letterbox-top-left"):
-        ratio = min(size[0] / picture[0], size[1] / picture[1])
-        whole = round if settings.resize == "letterbox" else int  # as Ultralytics and YOLOX do
-        width, height = (max(1, whole(side * ratio)) for side in picture)
-    corner = ((size[0] - width) // 2, (size[1] - height) // 2) if settings.resize == "letterbox" else (0, 0)
-    return Fit((0, 0, *picture), Rectangle(*corner, width, height), size)
+class Views:
+    """How a model of one `size` sees regions of a picture. It is a Fit for each, in arrays, as there can be hundreds.
+
+    `axes` is float64 [7, N, 2], with a value across and one down for each region: where the region starts, its length,
+    where `inner` starts, its length, where `box` starts, the scale, and where `box` ends.
+    """
+
+    def __init__(self, axes: Array, size: Size) -> None:
+        self.axes, self.size = axes, size
+
+    @classmethod
+    def of(cls, regions: Array, size: Size, settings: ImageSettings) -> "Views":
+        """From rows of left, top, width and height."""
+        axes = np.zeros((7, len(regions), 2))
+        start, length, margin, inner, origin, scale, end = axes
+        start[:], length[:], inner[:] = regions[:, :2], regions[:, 2:], size
+        if settings.resize == "crop" or settings.crop_fraction < 1:
+            origin[:], end[:] = _centres(length, size, settings)
+        else:
+            end[:] = length
+            if settings.resize in ("letterbox", "letterbox-top-left"):
+                whole = np.rint if settings.resize == "letterbox" else np.floor  # as Ultralytics and YOLOX do
+                inner[:] = np.maximum(whole(length * (inner / length).min(axis=1, keepdims=True)), 1)
+            if settings.resize == "letterbox":
+                margin[:] = (size - inner) // 2
+        scale[:] = (end - origin) / inner
+        return cls(axes, size)
+
+    def __len__(self) -> int:
+        return len(self.axes[0])
+
+    def __getitem__(self, rows: slice) -> "Views":
+        return Views(self.axes[:, rows], self.size)
+
+    @property
+    def regions(self) -> list[Rectangle]:
+        return [Rectangle(*each) for each in np.hstack(list(self.axes[:2])).astype(int).tolist()]
+
+    @functools.cached_property
+    def fit(self) -> Fit:
+        """The first region's."""
+        margin, inner = self.axes[2:4, 0].astype(int).tolist()
+        origin, _, end = self.axes[4:, 0].tolist()
+        return Fit((*origin, *end), Rectangle(*margin, *inner), self.size)
+
+    @functools.cached_property
+    def way_back(self) -> Array:
+        """[4, N, 4]. For each number of a box in the model's pixels: a factor, what is then added, and its limits."""
+        start, length, margin, _, origin, scale, _ = self.axes
+        return np.tile([scale, start + origin - margin * scale, start, start + length], 2)
 
 
 def size_for(picture: Size, settings: ImageSettings) -> Size:
@@ -65,23 +108,14 @@ def apply_fit(picture: Image.Image, fit: Fit, interpolation: str) -> Image.Image
     return canvas
 
 
-def _centre(picture: Size, size: Size, settings: ImageSettings) -> tuple[float, float, float, float]:
-    """Scale to size / fraction, or with "crop" to cover that, and then take the centre.
+def _centres(pictures: Array, size: Size, settings: ImageSettings) -> tuple[Array, Array]:
+    """Scale to size / fraction, or with "crop" to cover that, and then take the centre. Gives its start and its end.
 
     Only the centre is ever computed, so a picture one pixel high cannot ask for a huge one.
     """
-    width, height = picture
-    cover_width, cover_height = (int(side / settings.crop_fraction) for side in size)
+    cover = np.floor(np.divide(size, settings.crop_fraction))
     if settings.resize == "crop":
-        cover_width, cover_height = (
-            max(cover_width, cover_height * width // height),
-            max(cover_height, cover_width * height // width),
-        )
-    whole = round if settings.crop_rounding == "nearest" else int
-    left, top = whole((cover_width - size[0]) / 2), whole((cover_height - size[1]) / 2)
-    return (
-        left * width / cover_width,
-        top * height / cover_height,
-        (left + size[0]) * width / cover_width,
-        (top + size[1]) * height / cover_height,
-    )
+        cover = np.maximum(cover, cover[::-1] * pictures // pictures[:, ::-1])
+    whole = np.rint if settings.crop_rounding == "nearest" else np.floor
+    margin = whole((cover - size) / 2)
+    return margin * pictures / cover, (margin + size) * pictures / cover

@@ -7,8 +7,7 @@ from edgeinfer.tensors import Interface, TensorSpec
 from edgeinfer.vision.decoders.base import Detect
 from edgeinfer.vision.decoders.choice import choose_detector
 from edgeinfer.vision.hints import Hints
-from edgeinfer.vision.pixels import Rectangle
-from edgeinfer.vision.resize import plan_fit
+from edgeinfer.vision.resize import Views
 from tests.support import models
 
 SIZE = (96, 64)
@@ -31,14 +30,15 @@ def detector(outputs, hints=None, inputs=(), **settings):
 
 
 def view(frame, resize, at=(0, 0)):
-    return plan_fit(frame, SIZE, ImageSettings(resize=resize)), Rectangle(*at, *frame)
+    return Views.of(np.array([[*at, *frame]]), SIZE, ImageSettings(resize=resize))
 
 
 def decode(outputs, hints=None, views=(), asked=None, inputs=(), **settings):
     """As a daemon does: it tries the decoder first."""
     chosen = detector(outputs, hints, inputs, **settings)
     chosen.check(outputs, SIZE)
-    return chosen(outputs, chosen.thresholds(asked or Detect()), views)
+    joined = Views(np.hstack([each.axes for each in views]), SIZE) if views else None
+    return chosen(outputs, chosen.thresholds(asked or Detect()), joined)
 
 
 def table(found):

@@ -67,7 +67,7 @@ class InputBinding(Binding):
 
     def stage(self, value: GpuImages) -> list[Copy]:
         assert self.gpu_preprocessor
-        return self.gpu_preprocessor.stage(value.rows)
+        return self.gpu_preprocessor.stage(value.parts)
 
     def feed(self) -> None:
         assert self.gpu_preprocessor

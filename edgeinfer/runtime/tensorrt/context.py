@@ -120,7 +120,7 @@ class Context:
         inputs = self.trial_inputs()
         shape = inputs[name].shape
         if shape[1:] == example.shape[1:] and (shape == example.shape or example.shape[0] == 1):
-            rows = [*example.rows] * (shape[0] // example.shape[0])
+            rows = [*example.parts] * (shape[0] // example.shape[0])
             if len(rows) <= MAX_GPU_IMAGES:
                 self._trial_pictures[name] = GpuImages(shape, rows)
                 self._try_until_captured({**inputs, **self._trial_pictures})

@@ -84,5 +84,5 @@ def _form(work: Work) -> object:
 def _joined(values: list[Any]) -> Any:
     if not isinstance(values[0], GpuImages):
         return np.concatenate(values)
-    rows = [row for value in values for row in value.rows]
-    return GpuImages((len(rows), *values[0].shape[1:]), rows)
+    shape = (sum(value.shape[0] for value in values), *values[0].shape[1:])
+    return GpuImages(shape, [part for value in values for part in value.parts])

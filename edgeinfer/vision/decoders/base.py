@@ -1,6 +1,5 @@
 """The question that a request asks of a detector, its answer, and the way from the model's pixels to the frame's."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,11 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edgeinfer.tensors import Array
-from edgeinfer.vision.pixels import Rectangle
-from edgeinfer.vision.resize import Fit
+from edgeinfer.vision.resize import Views
 
 Outputs = Mapping[str, Array]
-View = tuple[Fit, Rectangle]  # how the model saw which region of a picture
 
 
 class Detect(NamedTuple):
@@ -84,23 +81,25 @@ class Detections:
         return {name: value for name in self.__slots__ if isinstance(value := getattr(self, name), np.ndarray)}
 
 
-def to_frame(found: Detections, views: Sequence[View]) -> Detections:
+def move_to_frame(found: Detections, views: Views) -> None:
     """From the model's pixels to the frame's, with a view for each row of the batch, or one for all."""
     if not len(found):
-        return found
-    maps = np.array([_mapping(*view) for view in views])
-    scale, shift, low, high = (maps if len(views) == 1 else maps[found.rows]).transpose(1, 0, 2)
+        return
+    way_back = views.way_back if len(views) == 1 else views.way_back[:, found.rows]
+    scale, shift, low, high = way_back
     boxes = found.boxes * scale + shift
-    moved: dict[str, Any] = {"boxes": np.minimum(np.maximum(boxes, low), high)}
-    if found.angles is not None:
-        moved["boxes"], moved["angles"] = _rotated(found.boxes, found.angles, boxes, scale)
+    if found.angles is None:
+        boxes = np.minimum(np.maximum(boxes, low), high)
+    else:
+        boxes, angles = _rotated(found.boxes, found.angles, boxes, scale)
+        found.angles = angles.astype(np.float32)
+    found.boxes = boxes.astype(np.float32)
     if found.mask_places is not None:
-        moved["mask_places"] = found.mask_places * scale + shift
+        found.mask_places = (found.mask_places * scale + shift).astype(np.float32)
     if found.keypoints is not None:
-        moved["keypoints"] = points = found.keypoints.copy()
-        scale, shift, low, high = (each[:, None, :2] for each in (scale, shift, low, high))
+        found.keypoints = points = found.keypoints.astype(np.float32)
+        scale, shift, low, high = way_back[:, :, None, :2]
         points[..., :2] = np.minimum(np.maximum(points[..., :2] * scale + shift, low), high)
-    return dataclasses.replace(found, **{name: array.astype(np.float32) for name, array in moved.items()})
 
 
 def _rotated(before: Array, angles: Array, after: Array, scale: Array) -> tuple[Array, Array]:
@@ -110,10 +109,3 @@ def _rotated(before: Array, angles: Array, after: Array, scale: Array) -> tuple[
     centres, halves = (after[:, :2] + after[:, 2:]) / 2, (before[:, 2:] - before[:, :2]) * stretch / 2
     turned = np.arctan2(cos * sin * (down - across), cos * cos * across + sin * sin * down)
     return np.hstack([centres - halves, centres + halves]), angles + turned
-
-
-def _mapping(fit: Fit, region: Rectangle) -> list[tuple[float, ...]]:
-    """For each of a box's four numbers: its factor, what is then added, and its least and greatest value."""
-    (across, down), (left, top, width, height) = fit.scale, region
-    shift = (left + fit.box[0] - fit.inner.left * across, top + fit.box[1] - fit.inner.top * down)
-    return [(across, down) * 2, shift * 2, (left, top) * 2, (left + width, top + height) * 2]

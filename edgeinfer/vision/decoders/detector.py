@@ -10,11 +10,12 @@ import numpy as np
 from edgeinfer.errors import InvalidRequestError, quote, quote_all
 from edgeinfer.settings.model import DetectionSettings
 from edgeinfer.tensors import DYNAMIC, Array, Interface, Shape, TensorSpec, format_shape
-from edgeinfer.vision.decoders.base import Detect, Detections, Outputs, Thresholds, View, to_frame
+from edgeinfer.vision.decoders.base import Detect, Detections, Outputs, Thresholds, move_to_frame
 from edgeinfer.vision.decoders.nms import suppress
 from edgeinfer.vision.extra_inputs import picture_size
 from edgeinfer.vision.hints import Hints
 from edgeinfer.vision.pixels import Size
+from edgeinfer.vision.resize import Views
 
 MAX_LIMIT = 10_000
 MAX_CANDIDATES = 30_000  # the best of them enter suppression, as in Ultralytics
@@ -86,11 +87,13 @@ class Detector(ABC):
         for number, label in enumerate(self.labels):
             self._numbers.setdefault(label, []).append(number)
 
-    def __call__(self, outputs: Outputs, thresholds: Thresholds, views: Sequence[View] = ()) -> Detections:
+    def __call__(self, outputs: Outputs, thresholds: Thresholds, views: Views | None = None) -> Detections:
         """Rows beyond the `views` only filled the batch. Without any views, boxes stay in the model's pixels."""
         if not views:
             return self.decode(outputs, thresholds)
-        return to_frame(self.decode(outputs, thresholds, views[0][0].size, pictures=len(views)), views)
+        found = self.decode(outputs, thresholds, views.size, pictures=len(views))
+        move_to_frame(found, views)
+        return found
 
     def thresholds(self, asked: Detect) -> Thresholds:
         """Raises InvalidRequestError, so call it before the engine runs."""

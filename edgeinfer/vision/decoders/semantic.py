@@ -10,10 +10,11 @@ from edgeinfer.errors import InvalidRequestError, quote
 from edgeinfer.masks import neighbours
 from edgeinfer.settings.model import Scores
 from edgeinfer.tensors import DYNAMIC, Array, Interface, TensorSpec, format_shape, is_float
-from edgeinfer.vision.decoders.base import Outputs, View
+from edgeinfer.vision.decoders.base import Outputs
 from edgeinfer.vision.extra_inputs import has_channels_last, picture_size
 from edgeinfer.vision.hints import Hints
 from edgeinfer.vision.labels import class_count
+from edgeinfer.vision.resize import Views
 
 _MAX_CLASSES = 1 << 16
 _ROWS_AT_ONCE = 16
@@ -50,7 +51,7 @@ class Segmenter:
                 f'output {quote(spec.name)} has one score for each pixel; set `scores` to "logits" or "probabilities"'
             )
 
-    def __call__(self, outputs: Outputs, view: View | None) -> Array:
+    def __call__(self, outputs: Outputs, view: Views | None) -> Array:
         """uint16 [height, width], for the picture's region; without one, for the model's input."""
         output = outputs[self._output]
         if len(output) != 1 or not output.size:
@@ -79,9 +80,9 @@ def _is_a_map(spec: TensorSpec) -> bool:
     return len(spec.shape or ()) in ((4,) if is_float(spec.dtype) else (3, 4))
 
 
-def _extents(view: View) -> list[_Extent]:
+def _extents(view: Views) -> list[_Extent]:
     """Down, then across."""
-    fit, region = view
+    fit, region = view.fit, view.regions[0]
     if fit.box != (0, 0, *region.size):
         raise InvalidRequestError('the model sees only the middle of the picture; set `image.resize` to "stretch"')
     axes = zip(fit.inner[:2], fit.size, fit.scale, region.size, strict=True)
