@@ -29,7 +29,7 @@ def milliseconds(objects: int) -> float:
     for _ in range(RUNS):
         start = time.perf_counter()
         picture = cv2.cvtColor(FRAME, cv2.COLOR_YUV2BGR_NV12)
-        (result,) = model.predict(picture, rect=False, half=scene.is_cuda, verbose=False)
+        (result,) = model.predict(picture, rect=False, quantize=16 if scene.is_cuda else None, verbose=False)
         assert len(result.boxes.xyxy.cpu().numpy()) == objects
         times.append((time.perf_counter() - start) * 1e3)
     return statistics.median(times)

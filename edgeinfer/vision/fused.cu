@@ -66,13 +66,14 @@ __device__ inline Color color_at(const Frame& frame, int x, int y) {
           to_byte(m[8] * a + m[9] * b + m[10] * c + m[11])};
 }
 
-// Pillow's filters widen as they shrink. OpenCV's does not.
+// Pillow's filters widen as they shrink. OpenCV's does not. A pixel whose weight is zero is left out, so that 1080p
+// to 640 wide reads only every third row.
 __device__ inline Taps taps_for(const Axis& axis, int index, int filter) {
   float centre = axis.origin + (index + 0.5f) * axis.scale;
   float widening = filter == LINEAR ? 1.0f : fmaxf(axis.scale, 1.0f);
   float reach = filter == PILLOW_BICUBIC ? 2 * widening : widening;
   int first = min(max((int)(centre - reach + 0.5f), 0), axis.region_count - 1);
-  int end = min(max((int)(centre + reach + 0.5f), first + 1), axis.region_count);
+  int end = min(max((int)ceilf(centre + reach - 0.5f), first + 1), axis.region_count);
   return {first, end, centre, 1 / widening};
 }
 
