@@ -20,7 +20,7 @@ ASKED = [Detect(), Detect(0, 0.2), Detect(0.1, 0.5, 7, (0, 2)), Detect(0.05, 1, 
 DTYPES = ["float32", "float16"]
 # Rows, anchors, settings, and the values that follow the classes.
 CASES = [
-    (1, 600, {}, 0),
+    (1, 1800, {}, 0),
     (3, 70, {"across_classes": True}, 0),
     (2, 1, {}, 0),
     (2, 40, {"task": "pose", "keypoints": (2, 3)}, 6),

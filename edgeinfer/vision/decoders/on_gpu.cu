@@ -2,12 +2,14 @@
 // The arithmetic is that of yolo.py and nms.py, bit for bit. After a change, run tools/kernel, and keep the structs in
 // step with on_gpu.py.
 
-const int BLOCK = 256;  // threads
+const int GROUP = 32, SLICES = 16;  // of sort_boxes
+const int WINDOW = 1024;            // the threads of suppress_boxes
 
-struct Box {
+struct alignas(16) Box {
   float left, top, right, bottom, score;
-  int number;  // of its class
   int anchor;
+  int number;  // of its class
+  int row;
 };
 
 struct Thresholds {
@@ -64,25 +66,36 @@ extern "C" __global__ void find_boxes(Job job) {
 
   float x = value_of(job, anchor, 0), y = value_of(job, anchor, 1);
   float across = __fmul_rn(value_of(job, anchor, 2), 0.5f), down = __fmul_rn(value_of(job, anchor, 3), 0.5f);
-  Box box = {x - across, y - down, x + across, y + down, best, number, anchor};
+  Box box = {x - across, y - down, x + across, y + down, best, anchor, number, (int)blockIdx.y};
   if (isfinite(box.left) && isfinite(box.top) && isfinite(box.right) && isfinite(box.bottom)) {
     of_this_row(job, job.found)[atomicAdd(&job.found_counts[blockIdx.y], 1)] = box;
   }
 }
 
-// A thread counts the boxes that come before its own. That is quadratic, but needs no thread to wait for another.
+// A box's place is the number of boxes that come before it. Counting is quadratic, but all of it runs at once: a block
+// takes a group of boxes, and a thread compares one of those with a slice of all.
 extern "C" __global__ void sort_boxes(Job job) {
-  int ours = blockIdx.x * blockDim.x + threadIdx.x, count = job.found_counts[blockIdx.y];
-  if (ours >= count) return;
+  __shared__ int places[GROUP];
   const Box* found = of_this_row(job, job.found);
-  Box box = found[ours];
-  int rank = 0;
+  int count = job.found_counts[blockIdx.y], first = blockIdx.x * GROUP, size = min(GROUP, count - first);
+  if (size <= 0) return;
+  for (int ours = threadIdx.x; ours < size; ours += blockDim.x) places[ours] = 0;
+  __syncthreads();
+  for (int task = threadIdx.x; task < GROUP * SLICES; task += blockDim.x) {
+    int ours = task % GROUP, before = 0;
+    if (ours >= size) continue;
+    Box box = found[first + ours];
 #pragma unroll 8
-  for (int other = 0; other < count; other++) {
-    float score = found[other].score;
-    rank += (score > box.score) | ((score == box.score) & (found[other].anchor < box.anchor));
+    for (int other = task / GROUP; other < count; other += SLICES) {
+      float score = found[other].score;
+      before += (score > box.score) | ((score == box.score) & (found[other].anchor < box.anchor));
+    }
+    atomicAdd(&places[ours], before);
   }
-  of_this_row(job, job.sorted)[rank] = box;
+  __syncthreads();
+  for (int ours = threadIdx.x; ours < size; ours += blockDim.x) {
+    of_this_row(job, job.sorted)[places[ours]] = found[first + ours];
+  }
 }
 
 // __fmul_rn keeps the compiler from fusing a product with a sum, which would round otherwise than the CPU does.
@@ -95,11 +108,12 @@ __device__ inline bool suppresses(const Box& better, const Box& box, const Thres
   return height > 0 && shared > 0 && shared > (area_of(better) + area_of(box) - shared) * thresholds.iou;
 }
 
-// One block takes a row's boxes a window at a time, with a thread for each. It is through with `found`, and so lists
-// the kept ones there, until they all go to the host at the end.
-extern "C" __global__ void suppress_boxes(Job job) {
-  __shared__ Box window[BLOCK];
-  __shared__ bool alive[BLOCK];
+// One block takes a row's boxes a window at a time, with a thread for each. In each round, the best box that still
+// stands wins, and suppresses others. The block is through with `found`, and so lists the winners there, until they all
+// go to the host at the end.
+extern "C" __global__ void __launch_bounds__(WINDOW) suppress_boxes(Job job) {
+  __shared__ Box window[WINDOW];
+  __shared__ int best[3];  // rounds take these in turn, so that one can be cleared while two are in use
   const Thresholds thresholds = *job.thresholds;
   const Box* sorted = of_this_row(job, job.sorted);
   Box* winners = of_this_row(job, job.found);
@@ -107,20 +121,20 @@ extern "C" __global__ void suppress_boxes(Job job) {
   int count = min(job.found_counts[blockIdx.y], thresholds.max_candidates), kept = 0;
 
   for (int first = 0; first < count && kept < thresholds.limit; first += threads) {
-    int size = min(threads, count - first);
-    Box box = sorted[first + min(ours, size - 1)];
-    bool stands = true;
+    Box box = window[ours] = sorted[min(first + ours, count - 1)];
+    bool stands = first + ours < count;
     for (int winner = 0; winner < kept && stands; winner++) stands = !suppresses(winners[winner], box, thresholds);
-    window[ours] = box;
-    alive[ours] = stands;
+    if (ours == 0) best[0] = best[1] = WINDOW;
     __syncthreads();
-    // Every thread finds the same next winner, since a round changes only the flags after that round's.
-    for (int next = 0; next < size && kept < thresholds.limit; next++) {
-      if (!alive[next]) continue;
-      if (ours == next) winners[kept] = box;
-      if (ours > next && suppresses(window[next], box, thresholds)) alive[ours] = false;
-      kept++;
+    for (int turn = 0; kept < thresholds.limit; turn = (turn + 1) % 3) {
+      if (stands) atomicMin(&best[turn], ours);
       __syncthreads();
+      int next = best[turn];
+      if (next == WINDOW) break;
+      if (ours == 0) best[(turn + 2) % 3] = WINDOW;
+      if (ours == next) winners[kept] = box;
+      stands = stands && ours != next && !suppresses(window[next], box, thresholds);
+      kept++;
     }
     __syncthreads();
   }

@@ -16,8 +16,9 @@ from edgeinfer.vision.decoders.base import Detect, Detections, Thresholds
 from edgeinfer.vision.decoders.detector import MAX_CANDIDATES, Detector
 from edgeinfer.vision.decoders.families.yolo import Yolo
 
-_BLOCK = 256
-_BOX = np.dtype([("corners", np.float32, 4), ("score", np.float32), ("number", np.int32), ("anchor", np.int32)])
+_FINDERS = 64  # threads in a block. Small blocks spread over all of the GPU.
+_GROUP, _SLICES, _WINDOW = 32, 16, 1024
+_BOX = np.dtype([("corners", "f4", 4), ("score", "f4"), ("anchor", "i4"), ("number", "i4"), ("row", "i4")])
 _THRESHOLDS = struct.Struct("2f3i")
 _COUNT_BYTES = 4
 _TRIAL_BOXES = 100
@@ -67,7 +68,8 @@ class GpuYolo:
         for boxes in (self._found, self._sorted):
             boxes.reserve(rows * anchors * _BOX.itemsize)
         # The answer goes into the pinned mirrors of three of these, which have no other use.
-        self._kept = np.ndarray((rows, anchors), _BOX, self._found.host.data)
+        kept = np.ndarray((rows, anchors), _BOX, self._found.host.data)
+        self._kept = [[row[name] for name in ("corners", "score", "number", "row")] for row in kept]
         self._kept_extras = np.ndarray((rows, anchors, extras), np.float32, self._extras.host.data)
         self._kept_counts = np.ndarray(rows, np.int32, self._counts.host.data)
         self._staged = None
@@ -98,18 +100,20 @@ class GpuYolo:
             self._staged = thresholds
 
     def enqueue(self) -> None:
-        rows, anchors = self._kept.shape
-        blocks = anchors // _BLOCK + 1
+        rows, anchors = len(self._kept), self._job.anchors
         self._stream.zero(self._counts.address, rows * _COUNT_BYTES)
-        for kernel, width in ((self._find, blocks), (self._sort, blocks), (self._suppress, 1)):
-            kernel.launch((width, rows, 1), (_BLOCK, 1, 1), [self._job], self._stream)
+        for kernel, blocks, threads in (
+            (self._find, anchors // _FINDERS + 1, _FINDERS),
+            (self._sort, anchors // _GROUP + 1, _GROUP * _SLICES),
+            (self._suppress, 1, _WINDOW),
+        ):
+            kernel.launch((blocks, rows, 1), (threads, 1, 1), [self._job], self._stream)
 
     def read(self, outputs: Mapping[str, Array]) -> Detections:
         parts = []
         for row, count in enumerate(self._kept_counts.tolist()):
-            boxes, scores, classes = (self._kept[name][row, :count].copy() for name in ("corners", "score", "number"))
-            parts.append(part := Detections(boxes, scores, classes, np.full(count, row, np.int32)))
-            part.labels = self._detector.labels
+            boxes, scores, classes, rows = [column[:count].copy() for column in self._kept[row]]
+            parts.append(part := Detections(boxes, scores, classes, rows, labels=self._detector.labels))
             if self._job.extras:
                 # The first output has stayed on the GPU, and no task looks at it again.
                 values = [_NOTHING, *(outputs[name][row].astype(np.float32, copy=False) for name in self.also_needs)]
@@ -123,6 +127,6 @@ class GpuYolo:
         return all(np.array_equal(getattr(ours, name), getattr(theirs, name)) for name in names)
 
     def close(self) -> None:
-        self._kept = self._kept_extras = self._kept_counts = _NOTHING
+        self._kept, self._kept_extras, self._kept_counts = [], _NOTHING, _NOTHING
         for buffer in self._buffers:
             buffer.close()

@@ -1,6 +1,6 @@
 """Runs the product's CUDA kernels on the CPU: their real source, compiled as C++.
 
-Blocks run one after the other. Each has one thread, unless DOUBLE_THREADS gives more to the kernel whose threads work
+Blocks run one after the other. Each has one thread, unless DOUBLE_THREADS gives more to the kernels whose threads work
 together.
 """
 
@@ -27,12 +27,14 @@ _PROGRAM = """
 #define __syncthreads() if (blockDim.x > 1) pthread_barrier_wait(&barrier)
 #define __fmul_rn(a, b) ((a) * (b))
 #define atomicAdd(count, more) __atomic_fetch_add(count, more, __ATOMIC_RELAXED)
+#define __launch_bounds__(threads)
 #define asm(...) half = half_bits(value)
 using std::isfinite, std::max, std::min;
 struct Index { int x, y, z; } blockIdx, blockDim;
 thread_local Index threadIdx;
 pthread_barrier_t barrier;
-std::mutex gpu;
+std::mutex gpu, atomic;
+void atomicMin(int* least, int value) { std::lock_guard alone(atomic); *least = min(*least, value); }
 unsigned __float_as_uint(float value) { unsigned bits; memcpy(&bits, &value, 4); return bits; }
 float __uint_as_float(unsigned bits) { float value; memcpy(&value, &bits, 4); return value; }
 unsigned short half_bits(_Float16 value) { unsigned short bits; memcpy(&bits, &value, 2); return bits; }
@@ -57,7 +59,9 @@ void run_prepare(int* sizes, int, Frame** frames, Target* target) {
   launch(flat(sizes), 1, [=] { prepare(*frames, *target); });
 }
 void run_find_boxes(int* sizes, int, Job* job) { launch(flat(sizes), 1, [=] { find_boxes(*job); }); }
-void run_sort_boxes(int* sizes, int, Job* job) { launch(flat(sizes), 1, [=] { sort_boxes(*job); }); }
+void run_sort_boxes(int* sizes, int threads, Job* job) {
+  launch({sizes[0], sizes[1], sizes[2]}, threads, [=] { sort_boxes(*job); });
+}
 void run_suppress_boxes(int* sizes, int threads, Job* job) {
   launch({sizes[0], sizes[1], sizes[2]}, threads, [=] { suppress_boxes(*job); });
 }
