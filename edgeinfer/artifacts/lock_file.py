@@ -38,9 +38,10 @@ class Entry(Record):
     ranges: dict[str, float]  # INT8's, so that a replay need not calibrate
     calibrated_for: str | None  # the model that the calibration table first came with
     cache: tuple[str, ...]  # the timing or runtime cache; see `pack_cache`
-    # Format 1 has neither of these.
+    # Format 1 has none of these.
     refittable: bool = False
     one_profile: bool = False  # batch 1 has no profile of its own, since that engine did not load
+    for_batches: bool = False  # its last profile is sized and tuned for batches, and not for one row
 
     @property
     def digest(self) -> str:

@@ -7,7 +7,10 @@ from edgeinfer.artifacts.lock_file import Entry, Lock
 from edgeinfer.artifacts.record import Record
 from edgeinfer.errors import quote
 
-_FACTS = ("platform", "device", "settings", "precision", "workspace_mb", "refittable", "one_profile", "model", "graph")
+_FACTS = (
+    *("platform", "device", "settings", "precision", "workspace_mb"),
+    *("refittable", "one_profile", "for_batches", "model", "graph"),
+)
 
 
 class Replay(Record):

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from edgeinfer.errors import ModelError, quote, quote_all
 from edgeinfer.settings.model import DEFAULT_MAX_BATCH, BuildSettings
-from edgeinfer.tensors import DYNAMIC, ShapeRange, TensorSpec, format_shape
+from edgeinfer.tensors import DYNAMIC, Interface, Shape, ShapeRange, TensorSpec, format_shape
 from edgeinfer.vision.hints import Hints
 
 Profile = dict[str, ShapeRange]
@@ -15,22 +15,27 @@ _Span = tuple[int, int, int]  # min, opt and max of one dimension
 _STRIDES_FOR_TOP_K = 4  # a smaller picture has fewer than the 300 candidates that an end-to-end detector picks
 _LEAST_SHORT_SIDE = 128  # what is left of a picture ten times as wide as high
 _MASK = "pixel_mask"
+_CROPS_BATCH, _LARGEST_CROP = 32, 3 * 256 * 256
 
 
 class Ranges:
-    """`shape_tensors` are the inputs whose values decide shapes. Their ranges limit those values."""
+    """`shape_tensors` are the inputs whose values decide shapes. Their ranges limit those values.
+
+    Without `for_batches`, a dynamic batch is as locks of format 1 have it: of the default size, and tuned for one row.
+    """
 
     def __init__(
         self,
-        inputs: Sequence[TensorSpec],
+        interface: Interface,
         axis_names: Mapping[str, Sequence[str]],
         settings: BuildSettings,
         hints: Hints,
         shape_tensors: Collection[str] = (),
+        for_batches: bool = True,
     ) -> None:
-        self._inputs = {spec.name: spec for spec in inputs}
+        self._inputs = {spec.name: spec for spec in interface.inputs}
         self._axis_names, self._hints, self._shape_tensors = axis_names, hints, shape_tensors
-        self._batch: _Span = (1, 1, settings.max_batch_size or DEFAULT_MAX_BATCH)
+        self._for_batches = for_batches
         optional = axis_names.keys() - self._inputs.keys()  # an engine has their values built in
         self._given = {n: ShapeRange(s.min, s.opt, s.max) for n, s in settings.shapes.items() if n not in optional}
         self._by_axis_name: dict[str, _Span] = {}
@@ -39,6 +44,9 @@ class Ranges:
             if name not in shape_tensors:
                 spans = zip(limits.min, limits.opt, limits.max, strict=True)
                 self._by_axis_name |= {a: span for a, span in zip(axis_names[name], spans, strict=False) if a}
+        self._batch: _Span = (1, 1, settings.max_batch_size or DEFAULT_MAX_BATCH)
+        if for_batches and not settings.max_batch_size and self._suits_crops(interface):
+            self._batch = (1, 1, _CROPS_BATCH)
 
     def of(self, spec: TensorSpec) -> ShapeRange | None:
         """None if nothing says how large some dimension may be."""
@@ -56,7 +64,7 @@ class Ranges:
             for spec in self._inputs.values()
         )
 
-    def profiles(self) -> list[Profile]:
+    def profiles(self, only_one: bool = False) -> list[Profile]:
         """TensorRT's optimization profiles. With a dynamic batch, the first is fixed at batch 1."""
         wide = {}
         for name, spec in self._inputs.items():
@@ -66,13 +74,22 @@ class Ranges:
                 wide[name] = limits
         axes = {name: self._batch_axis(self._inputs[name]) for name in wide}
         batches = [(wide[name].min[a], wide[name].max[a]) for name, a in axes.items() if a is not None]
-        if not batches or not all(low <= 1 < high for low, high in batches):
+        if only_one or not batches or not all(low <= 1 < high for low, high in batches):
             return [wide] if wide else []
         single = {}
         for name, limits in wide.items():
             shape = tuple(1 if axis == axes[name] else size for axis, size in enumerate(limits.opt))
             single[name] = ShapeRange(shape, shape, shape)
+        if self._for_batches and not self._given and all(map(_only_batch_varies, wide.values())):
+            wide = {name: dataclasses.replace(each, opt=_half_full(each)) for name, each in wide.items()}
         return [single, wide]
+
+    def _suits_crops(self, interface: Interface) -> bool:
+        """Whether it turns small pictures into scores or embeddings, as a pipeline's later stages do for a crowd."""
+        if len(interface.inputs) != 1 or any(len(spec.shape or ()) != 2 for spec in interface.outputs):
+            return False
+        limits = self.of(interface.inputs[0])
+        return bool(limits and len(limits.max) == 4 and math.prod(limits.max[1:]) <= _LARGEST_CROP)
 
     def _span(self, spec: TensorSpec, axis: int, size: int) -> _Span | None:
         if size != DYNAMIC:
@@ -136,3 +153,12 @@ class Ranges:
             f"input {quote(spec.name)} {problem}; add a line like this, with your own sizes, to the top of "
             f"the model's .toml file: shapes.{key} = {{ min = {low}, opt = {usual}, max = {high} }}"
         )
+
+
+def _only_batch_varies(limits: ShapeRange) -> bool:
+    """Then the first profile takes every single picture, and the second only batches."""
+    return limits.min[1:] == limits.max[1:]
+
+
+def _half_full(limits: ShapeRange) -> Shape:
+    return max(2, limits.max[0] // 2), *limits.opt[1:]

@@ -82,7 +82,7 @@ def _for_cpu(backend: Backend, job: Job, report: Report) -> Manifest:
         raise ModelError("a ready plan needs TensorRT, but the backend is ONNX Runtime; drop the ONNX file")
     model, settings = read_onnx(job.model), job.recipe.settings
     interface, notes = model.interface, list(model.notes)
-    ranges = Ranges(interface.inputs, model.axis_names, settings, job.data.hints(model.metadata, interface))
+    ranges = Ranges(interface, model.axis_names, settings, job.data.hints(model.metadata, interface))
     ranged = Interface(ranges.applied(), interface.outputs)
     # The CPU needs no ranges. Those that the user sets still hold, so that a laptop behaves like the board.
     if settings.limits_shapes:

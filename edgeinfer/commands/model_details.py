@@ -78,7 +78,7 @@ def _usage(config: ModelConfig, hints: Hints, interface: Interface) -> Details:
 def _of_onnx(path: Path, config: ModelConfig, dla: bool) -> Details:
     model = read_onnx(path)
     hints = config.data.hints(model.metadata, model.interface)
-    inputs = Ranges(model.interface.inputs, model.axis_names, config.settings, hints).applied()
+    inputs = Ranges(model.interface, model.axis_names, config.settings, hints).applied()
     nodes = read_nodes(path, {spec.name: spec.range.opt for spec in inputs if spec.range})
     found = {
         "precision": model.precision,

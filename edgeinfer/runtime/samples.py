@@ -6,7 +6,7 @@ import numpy as np
 
 from edgeinfer.tensors import DYNAMIC, Array, Shape, ShapeRange, TensorSpec, is_float, numpy_type
 
-_MOST_BATCH_SIZES = 16
+_MOST_BATCH_SIZES = 32
 
 
 def sample(dtype: str, shape: Shape) -> Array:

@@ -3,7 +3,7 @@ import pytest
 from edgeinfer.builder.shape_ranges import Ranges
 from edgeinfer.errors import ModelError
 from edgeinfer.settings.model import BuildSettings
-from edgeinfer.tensors import TensorSpec
+from edgeinfer.tensors import Interface, TensorSpec
 from edgeinfer.vision.hints import Hints
 
 
@@ -11,7 +11,7 @@ def profiles(inputs, **settings):
     """`inputs` gives each dimension as a size or a name."""
     specs = [TensorSpec(n, "f", tuple(-1 if isinstance(d, str) else d for d in dims)) for n, dims in inputs.items()]
     names = {name: [d if isinstance(d, str) else "" for d in dims] for name, dims in inputs.items()}
-    found = Ranges(specs, names, BuildSettings(**settings), Hints()).profiles()
+    found = Ranges(Interface(tuple(specs), ()), names, BuildSettings(**settings), Hints()).profiles()
     return [{name: (each.min, each.max) for name, each in profile.items()} for profile in found]
 
 
@@ -22,6 +22,22 @@ def test_fixed_shapes_need_no_profile():
 def test_batch_one_has_a_fixed_profile_of_its_own():
     assert profiles({"x": ["n", 4], "k": [2]}) == [{"x": ((1, 4), (1, 4))}, {"x": ((1, 4), (8, 4))}]
     assert profiles({"x": ["n", 4]}, max_batch_size=1) == [{"x": ((1, 4), (1, 4))}]
+
+
+@pytest.mark.parametrize(
+    ("side", "output", "settings", "usual", "largest"),
+    [
+        (256, (-1, 10), {}, 16, 32),
+        (257, (-1, 10), {}, 4, 8),
+        (64, (-1, 6, 84), {}, 4, 8),
+        (64, (-1, 10), {"max_batch_size": 2}, 2, 2),
+        (64, (-1, 10), {"shapes": {"x": {"min": [1, 3, 64, 64], "opt": [3, 3, 64, 64], "max": [9, 3, 64, 64]}}}, 3, 9),
+    ],
+)
+def test_a_small_classifier_takes_a_crowd_and_batches_are_tuned_half_full(side, output, settings, usual, largest):
+    interface = Interface((TensorSpec("x", "f", (-1, 3, side, side)),), (TensorSpec("y", "f", output),))
+    wide = Ranges(interface, {"x": [""] * 4}, BuildSettings(**settings), Hints()).profiles()[-1]["x"]
+    assert (wide.min[0], wide.opt[0], wide.max[0]) == (1, usual, largest)
 
 
 def test_the_batch_is_the_dimension_called_so():
@@ -37,7 +53,7 @@ def test_a_range_carries_over_to_dimensions_of_the_same_name():
 @pytest.mark.parametrize(("end_to_end", "side"), [(False, 32), (True, 128)])
 def test_an_ultralytics_export_takes_pictures_as_small_as_it_can_run(end_to_end, side):
     spec, hints = TensorSpec("x", "f", (1, 3, -1, -1)), Hints(height_width=(480, 640), stride=32, end_to_end=end_to_end)
-    limits = Ranges([spec], {"x": [""] * 4}, BuildSettings(), hints).of(spec)
+    limits = Ranges(Interface((spec,), ()), {"x": [""] * 4}, BuildSettings(), hints).of(spec)
     assert (limits.min, limits.opt, limits.max) == ((1, 3, side, side), (1, 3, 480, 640), (1, 3, 640, 640))
 
 

@@ -125,7 +125,7 @@ def test_a_swap_frees_every_cuda_and_tensorrt_object_of_the_old_version(unstarte
 def test_gpu_memory_is_level_over_a_hundred_swaps(unstarted):
     daemon = unstarted.start(metrics="127.0.0.1:0", settle_seconds=0, keep_versions=2)
     frame, shape, used = Image.nv12(np.full((1620, 1920), 128, "u1")), "1, 3, 1024, 1024", []
-    daemon.drop("m.toml", 'precision = "fp32"\n[image]')
+    daemon.drop("m.toml", 'precision = "fp32"\ncontexts = 2\n[image]')
     for version in range(1, 102):
         daemon.drop("m.onnx", models.add(version % 2, shape))
         daemon.live("m", version)

@@ -42,7 +42,7 @@ def build_with_tensorrt(backend: TensorRtBackend, job: Job, report: Report) -> M
     """Takes the first precision that builds."""
     model, settings = read_onnx(job.model), job.recipe.settings
     hints = job.data.hints(model.metadata, model.interface)
-    inputs = Ranges(model.interface.inputs, model.axis_names, settings, hints).applied()
+    inputs = Ranges(model.interface, model.axis_names, settings, hints).applied()
     samples = Samples(inputs, job.data, hints, settings.calibration.batch_size)
     model = checked_copy(model, backend.library.edition, job.scratch, samples)
     *hopeful, last = attempts(job, model, can_run=backend.gpu is not None)
@@ -119,8 +119,10 @@ class _Build:
         preparer = Preparer(self._backend, job, self._model, self._samples, self._report_compiling)
         network = preparer.network(self._attempt.precision)
         network.set_io_formats()
-        if one_profile := "profiles" in job.avoid or bool(locked and locked.one_profile):
-            network.keep_one_profile()
+        one_profile = "profiles" in job.avoid or bool(locked and locked.one_profile)
+        same_graph = locked if locked and locked.graph == self._model.graph_digest else None
+        for_batches = network.choose_profiles(one_profile, same_graph.for_batches if same_graph else True)
+        if one_profile:
             cause = job.avoid.get("profiles", "so its lock says")
             notes.append(f"batch 1 has no profile of its own, since an engine with two does not load: {cause}")
         if locked:
@@ -155,6 +157,7 @@ class _Build:
             cache=pack_cache(recording.cache),
             refittable=self._digests is not None,
             one_profile=one_profile,
+            for_batches=for_batches,
         )
 
     def _record(self, network: Network) -> Recording:

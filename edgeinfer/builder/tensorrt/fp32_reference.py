@@ -34,5 +34,5 @@ def _build(backend: TensorRtBackend, job: Job, model: OnnxFile) -> bytes:
     path = parsable(model, edition, job.scratch).path
     with backend.gpu:
         network = Network(backend.library, job, model, path, not edition.has_weak_types, lambda *_: None)
-        network.keep_one_profile()
+        network.choose_profiles(only_one=True)
         return network.build(network.new_config())

@@ -1,5 +1,6 @@
 """An ONNX file as a TensorRT network, and the builder's settings for it."""
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from edgeinfer.settings.model import ALL_TENSORS
 from edgeinfer.tensors import Shape, ShapeRange
 
 _NO_SUCH_TYPE = {"string", "int16", "uint16", "uint32", "uint64"}
+# An error for the shape that a profile is tuned for. For its others only a warning, and real requests then fail.
+_SHAPES_DO_NOT_FIT = ("violate shape constraints", "not self-consistent")
 _DLA_PART = "[DlaLayer] "
 _FP32_FORMATS = {"linear", "chw32", "hwc"}
 
@@ -47,9 +50,10 @@ class Network:
         self.outputs = list(map(self._network.get_output, range(self._network.num_outputs)))
         self.layers = list(map(self._network.get_layer, range(self._network.num_layers)))
         self._shape_tensors = {tensor.name for tensor in self.inputs if tensor.is_shape_tensor}
-        settings, hints = job.recipe.settings, job.data.hints(model.metadata, model.interface)
-        ranges = Ranges(model.interface.inputs, model.axis_names, settings, hints, self._shape_tensors)
-        self.profiles = ranges.profiles()
+        interface, settings = model.interface, job.recipe.settings
+        hints = job.data.hints(model.metadata, interface)
+        self._ranges = functools.partial(Ranges, interface, model.axis_names, settings, hints, self._shape_tensors)
+        self.profiles = self._ranges().profiles()
         if job.recipe.device == "dla":
             self._fix_shapes(dla.fixed_profiles(self.profiles, job.recipe.target))
 
@@ -65,9 +69,12 @@ class Network:
                 if name not in _FP32_FORMATS and tensor.dtype.name == "FLOAT" and not self._strong_types:
                     tensor.dtype = trt.DataType.HALF
 
-    def keep_one_profile(self) -> None:
-        """The widest."""
-        del self.profiles[:-1]
+    def choose_profiles(self, only_one: bool, for_batches: bool = True) -> bool:
+        """Ranges explains both. Gives whether `for_batches` made a difference, which a lock must then record."""
+        if self._recipe.device == "dla":
+            return False
+        self.profiles = self._ranges(for_batches).profiles(only_one)
+        return self.profiles != self._ranges(False).profiles(only_one)
 
     def new_config(self, on_dla: bool = True) -> Any:
         trt, settings = self.library.trt, self._recipe.settings
@@ -101,16 +108,16 @@ class Network:
     def build(self, config: Any) -> bytes:
         library = self.library
         library.take_errors()
-        with library.messages("not self-consistent") as warnings, library.messages(_DLA_PART) as on_dla:
+        with library.messages(*_SHAPES_DO_NOT_FIT) as misfits, library.messages(_DLA_PART) as on_dla:
             plan = self._builder.build_serialized_network(self._network, config)
-        if plan is None:
-            raise library.failure(f"TensorRT {library.version} cannot build it")
-        if warnings:  # TensorRT only warns, and the engine then fails on real requests
+        if misfits:
             raise ModelError(
                 "it does not work over its whole range of shapes, most likely because a size was fixed when "
                 "it was exported; export it again, or narrow `max_batch_size` or `shapes` in its settings. "
-                f"TensorRT says: {warnings[0][:400]}"
+                f"TensorRT says: {misfits[0][:400]}"
             )
+        if plan is None:
+            raise library.failure(f"TensorRT {library.version} cannot build it")
         self.dla_parts = [message.partition(_DLA_PART)[2].strip(" ,\n") for message in on_dla]
         return bytes(plan)
 

@@ -79,10 +79,7 @@ class TensorRtEngine:
         return self._another() if self._edition.shares_profiles else None
 
     def prepare_to_serve(self, contexts: int | None, max_batch: int) -> Sequence["TensorRtEngine"]:
-        runs_alone = self._edition.races_without_graph and any(each.no_graph_reason for each in self._contexts)
-        count = (
-            (contexts or (2 if self._edition.shares_profiles and not runs_alone else 1)) if self.device == "gpu" else 1
-        )
+        count = (contexts or self._usual_contexts()) if self.device == "gpu" else 1
         others: list[TensorRtEngine] = []
         with contextlib.ExitStack() as stack:
             try:
@@ -90,7 +87,7 @@ class TensorRtEngine:
             except (MachineError, ModelError) as error:
                 if contexts:
                     raise MachineError(f"{error}; lower `contexts`") from error
-                log.warning("no room for a second execution context, so one serves", cause=str(error))
+                log.warning("no room for another execution context", contexts=1 + len(others), cause=str(error))
             if self._edition.races_without_graph and self._takes_trials:  # every change of shape would cost a capture
                 for engine in (self, *others):
                     engine._fix_batches([1 << power for power in range(1, max_batch.bit_length())])
@@ -149,6 +146,13 @@ class TensorRtEngine:
             self._kernels = None
             self._engine = None
             self._runtime = None
+
+    def _usual_contexts(self) -> int:
+        """A large GPU has room for more frames at once than a Jetson's, and memory to spare."""
+        runs_alone = self._edition.races_without_graph and any(each.no_graph_reason for each in self._contexts)
+        if runs_alone or not self._edition.shares_profiles:
+            return 1
+        return 2 if self._gpu.is_jetson else 4
 
     def _another(self) -> "TensorRtEngine":
         """The same engine with contexts of its own. It shares the weights where TensorRT allows."""

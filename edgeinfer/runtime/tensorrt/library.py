@@ -61,10 +61,10 @@ class Library:
             log.info("plugin library loaded", path=str(path))
 
     @contextlib.contextmanager
-    def messages(self, marker: str) -> Iterator[list[str]]:
-        """Collects what is logged meanwhile, at any level, with `marker` in it. Some facts are only there."""
+    def messages(self, *markers: str) -> Iterator[list[str]]:
+        """Collects what is logged meanwhile, at any level, with one of `markers` in it. Some facts are only there."""
         found: list[str] = []
-        self._listeners.append(lambda message: found.append(message) if marker in message else None)
+        self._listeners.append(lambda message: found.append(message) if any(map(message.__contains__, markers)) else None)
         try:
             yield found
         finally:

@@ -235,3 +235,19 @@ def test_five_rebuilds_at_once_each_the_others_load_repeat_the_lock(board, tmp_p
     assert all((again["algorithms"], result(again)) == ("replayed", result(first)) for again in rebuilt)
     if backend != "gpu" or IS_RTX:  # the full TensorRT may agree by chance on so few layers
         assert (result(control) == result(first)) == (backend == "gpu")  # TensorRT-RTX times nothing
+
+
+@on(DOUBLE)
+def test_a_lock_from_before_larger_batches_keeps_its_own_until_the_graph_changes(daemon, board):
+    def largest_batch(version):
+        daemon.live("m", version)
+        return daemon.client.metadata("m").inputs[0].range.max[0]
+
+    entry = board.build(convolutions(2, batch="N"))["entry"]
+    assert entry.pop("for_batches")
+    write_lock(board.lock, entry)
+    daemon.drop("m.lock", board.lock.read_bytes())
+    daemon.drop("m.onnx", convolutions(2, batch="N"))
+    assert largest_batch(1) == 8
+    daemon.drop("m.onnx", convolutions(3, batch="N"))
+    assert largest_batch(2) == 32

@@ -9,7 +9,7 @@ from PIL import Image
 from edgeinfer.builder.shape_ranges import Ranges
 from edgeinfer.errors import ModelError
 from edgeinfer.settings.model import BuildSettings, ImageSettings
-from edgeinfer.tensors import ShapeRange, TensorSpec
+from edgeinfer.tensors import Interface, ShapeRange, TensorSpec
 from edgeinfer.vision.hints import read_hints
 from edgeinfer.vision.hints.files import read_publishers_files
 from edgeinfer.vision.image_settings import UnknownPixelsError
@@ -138,7 +138,7 @@ def test_a_broken_file_is_named(read, files, words):
 def test_the_publishers_sizes_give_tensorrt_its_ranges(read):
     def ranges(hints, *specs):
         names = {spec.name: [""] * len(spec.shape) for spec in specs}
-        return [spec.range for spec in Ranges(specs, names, BuildSettings(), hints).applied()]
+        return [spec.range for spec in Ranges(Interface(specs, ()), names, BuildSettings(), hints).applied()]
 
     picture, mask = TensorSpec("pixel_values", "float32", OPEN), TensorSpec("pixel_mask", "int64", OPEN[1:])
     assert ranges(read(CONVNEXT), picture) == [ShapeRange((1, 3, 28, 28), (1, 3, 28, 28), (8, 3, 28, 28))]
