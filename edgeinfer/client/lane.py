@@ -16,7 +16,7 @@ from edgeinfer.wire.lane import VERSION, Kind, LaneSocket, Mode, lane_path
 from edgeinfer.wire.status import error_from_status
 
 _OPENING_SECONDS = 5
-_SPIN_SECONDS = 0.0012
+_SPIN_SECONDS = 0.0025
 _MOST_IDLE = 16
 _BROKEN = "the connection to the daemon broke; is it still running?"
 

@@ -90,6 +90,22 @@ class Status:
 Listener = Callable[[Status], None]
 
 
+class Lease:
+    """It begins when it is made. A pipeline has nothing of its own to keep."""
+
+    def __init__(self, live: Version | Pipeline) -> None:
+        self._live = live
+        if isinstance(live, Version):
+            live.lease()
+
+    def __enter__(self) -> Version | Pipeline:
+        return self._live
+
+    def __exit__(self, *exception: object) -> None:
+        if isinstance(self._live, Version):
+            self._live.release()
+
+
 class Catalog:
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -115,9 +131,8 @@ class Catalog:
         status, _ = self._models.get(name, (None, None))
         return status
 
-    @contextlib.contextmanager
-    def lease(self, name: str, number: int | None = None) -> Iterator[Version | Pipeline]:
-        """The live version, which stays loaded until the block ends. A pipeline has nothing of its own to keep."""
+    def lease(self, name: str, number: int | None = None) -> Lease:
+        """For a `with` block, during which the live version stays loaded."""
         with self._lock:
             if name not in self._models:
                 raise NotFoundError(
@@ -128,13 +143,7 @@ class Catalog:
                 state = "is still building" if status.state == "building" else "does not serve"
                 raise UnavailableError(f"model {quote(name)} {state}: {status.reason}")
             version.served_by.check_number(name, number)
-            if isinstance(version, Version):
-                version.lease()
-        try:
-            yield version
-        finally:
-            if isinstance(version, Version):
-                version.release()
+            return Lease(version)
 
     @contextlib.contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:

@@ -1,15 +1,14 @@
 """Running a pipeline: its detector on the frame, then each later stage on the boxes that it is to see."""
 
-import contextlib
 import functools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from edgeinfer.errors import InvalidRequestError, NotFoundError, RequestError, UnavailableError, quote
-from edgeinfer.models.catalog import Catalog
+from edgeinfer.models.catalog import Catalog, Lease
 from edgeinfer.models.pipeline import Pipeline, stage_question
 from edgeinfer.models.version import Version
 from edgeinfer.serving.crops import run_on_regions
@@ -48,7 +47,8 @@ class PipelineRunner:
         request.check_alive()  # only now, since a late frame's reset of the tracks still counts
         pipeline.served_by.check_number(request.model, request.version)
         reply.served_by = pipeline.served_by
-        with self._detector(request, pipeline, tracking) as detector:
+        with self._lease(pipeline.settings.detect) as version:
+            detector = self._detector(request, pipeline, version, tracking)
             # The frame keeps its place in the detector's queue to the end, which bounds those in the later queues too.
             scheduler = detector.stage.scheduler
             scheduler.enter(detector.request)
@@ -62,16 +62,16 @@ class PipelineRunner:
                 scheduler.leave(detector.request)
         reply.outputs = {name: stacked[0] for name, stacked in reply.outputs.items()}
 
-    @contextlib.contextmanager
-    def _detector(self, request: Request, pipeline: Pipeline, tracking: Tracking | None = None) -> Iterator[_Member]:
-        asked = request.answer if isinstance(request.answer, Detect) else Detect()
-        with self._lease(pipeline.settings.detect) as version:
-            assert isinstance(version, Version), "a pipeline whose detector is a pipeline does not go live"
-            asked = pipeline.narrowed(asked, version.model_io.detector())
-            if tracking:
-                asked = tracking.with_weak_boxes(asked, version.model_io.detector())
-            ours = request.passed_on(pipeline.settings.detect, asked)
-            yield _Member(ours, version, self._stages.bind(ours, version))
+    def _detector(
+        self, request: Request, pipeline: Pipeline, version: Version | Pipeline, tracking: Tracking | None = None
+    ) -> _Member:
+        assert isinstance(version, Version), "a pipeline whose detector is a pipeline does not go live"
+        detector = version.model_io.detector()
+        asked = pipeline.narrowed(request.answer if isinstance(request.answer, Detect) else Detect(), detector)
+        if tracking:
+            asked = tracking.with_weak_boxes(asked, detector)
+        ours = request.passed_on(pipeline.settings.detect, asked)
+        return _Member(ours, version, self._stages.bind(ours, version))
 
     def _run_stages(
         self,
@@ -113,8 +113,8 @@ class PipelineRunner:
             if isinstance(live, Version):
                 return self._run_member(_Member(request, live, self._stages.bind(request, live)), frame, regions, whole)
             reply, start_ns = Reply(served_by=live.served_by), time.monotonic_ns()
-            with self._detector(request, live) as detector:
-                self._run_stages(live, detector, frame, regions, reply)
+            with self._lease(live.settings.detect) as version:
+                self._run_stages(live, self._detector(request, live, version), frame, regions, reply)
             reply.timing.total_ns = time.monotonic_ns() - start_ns
             whole.timing.add(reply.timing)
             return reply
@@ -135,20 +135,18 @@ class PipelineRunner:
             self._count(member.request, reply, member.version)
         return reply
 
-    @contextlib.contextmanager
-    def _lease(self, model: str) -> Iterator[Version | Pipeline]:
+    def _lease(self, model: str) -> Lease:
         """The pipeline itself is there, so a member that has just gone makes it unavailable, not unknown."""
         try:
-            with self._catalog.lease(model) as live:
-                yield live
+            return self._catalog.lease(model)
         except NotFoundError as error:
             raise UnavailableError(str(error)) from None
 
 
 def _boxes_for(settings: StageSettings, found: Detections, crops: Array, detector: Detector) -> Array:
-    seen = crops[:, 2:].min(axis=1) > 0
+    seen = np.minimum(crops[:, 2], crops[:, 3]) > 0
     if settings.min_size:
         seen &= (found.boxes[:, 2:] - found.boxes[:, :2]).min(axis=1) >= settings.min_size
     if settings.classes:
         seen &= (found.classes[:, None] == detector.thresholds(Detect(classes=settings.classes)).classes).any(axis=1)
-    return np.flatnonzero(seen)
+    return seen.nonzero()[0]

@@ -16,6 +16,8 @@ from edgeinfer.vision.resize import Views
 if TYPE_CHECKING:  # it imports pycuda
     from edgeinfer.runtime.cuda import Buffer
 
+_OUTWARDS = np.array([-1, -1, 1, 1], np.float32)
+
 
 class Frame(contextlib.ExitStack):
     """It leaves the client's memory once, and reaches the GPU once. Closing it gives back its place there."""
@@ -33,9 +35,9 @@ class Frame(contextlib.ExitStack):
     def regions(self, boxes: Array) -> Array:
         """The whole pixels that each box touches, as rows of left, top, width and height. Some may be empty."""
         left, top, width, height = self.region
-        corners = np.floor(boxes)
-        np.ceil(boxes[:, 2:], out=corners[:, 2:])
-        regions: Array = np.minimum(np.maximum(corners, (left, top) * 2), (left + width, top + height) * 2).astype(int)
+        corners = np.ceil(boxes * _OUTWARDS) * _OUTWARDS
+        inside = np.minimum(np.maximum(corners, (left, top) * 2), (left + width, top + height) * 2)
+        regions: Array = inside.astype(np.int64)
         regions[:, 2:] -= regions[:, :2]
         return regions
 

@@ -14,7 +14,7 @@ struct Axis {
   float origin, scale;
 };
 
-// It is read from the host's memory at each run, so that one captured graph serves frames of any size and format.
+// The host writes it for each run, so that one captured graph serves frames of any size and format.
 struct Frame {
   Component components[3];
   Axis across, down;

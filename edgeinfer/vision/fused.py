@@ -12,7 +12,7 @@ import numpy as np
 from edgeinfer.runtime.cuda import Buffer, CudaStream, Gpu, Kernel, Pinned
 from edgeinfer.runtime.engine import MAX_GPU_IMAGES, Copy
 from edgeinfer.runtime.memory_layout import MemoryLayout
-from edgeinfer.tensors import TYPE_NUMBERS, Array
+from edgeinfer.tensors import TYPE_NUMBERS
 from edgeinfer.vision.frames import Crops, Frame
 from edgeinfer.vision.images import RawImage
 from edgeinfer.vision.pixels import PixelLayout
@@ -76,12 +76,6 @@ class FusedPreprocessor:
         self._frames, self._offsets = Buffer(), Buffer()
         self._frames.reserve(MAX_GPU_IMAGES * _FRAME_BYTES)
         self._descriptions = self._frames.host.data
-        # The fields of every row's two axes, laid out as Views has them.
-        steps, shape = (4, _FRAME_BYTES, ctypes.sizeof(_Axis)), (MAX_GPU_IMAGES, 2)
-        self._axes: list[Array] = [
-            np.ndarray((count, *shape), dtype, self._frames.host, _Frame.across.offset + first.offset, steps)
-            for count, dtype, first in ((4, np.int32, _Axis.region_first), (2, np.float32, _Axis.origin))
-        ]
         self._offsets.fill(preprocessor.offsets.tobytes(), stream)
 
     def can_write(self, dtype: str, vector_axis: int) -> bool:
@@ -89,17 +83,19 @@ class FusedPreprocessor:
 
     def stage(self, parts: Sequence[RawImage | Crops]) -> list[Copy]:
         copies: list[Copy] = []
-        row, before = 0, None
-        for part in parts:
-            if part is before:  # it only fills the batch
-                row = self._repeat(row, 1)
+        end, before = 0, None
+        for row, part in enumerate(parts):
+            if part is before:
+                pass  # it only fills the batch
             elif isinstance(part, Crops):
-                row = self._write(row, part.frame.image.layout, self._bring_whole(part.frame, copies), part.views)
-                row = self._repeat(row, part.rows - len(part.views))
+                describe = _describe if len(part.views) > 1 else _describe_one
+                described = describe(part.frame.image.layout, self._bring_whole(part.frame, copies), part.views)
+                described += described[-_FRAME_BYTES:] * (part.rows - len(part.views))
             else:
                 address = self._bring(part, self._pixels[row], copies)
-                row = self._write(row, part.layout, address, self._preprocessor.view(part.layout.region))
-            before = part
+                described = _describe_one(part.layout, address, self._preprocessor.view(part.layout.region))
+            start, end, before = end, end + len(described), part
+            self._descriptions[start:end] = described
         return copies
 
     def enqueue(self, address: int, dtype: str, layout: MemoryLayout) -> None:
@@ -129,28 +125,17 @@ class FusedPreprocessor:
         if layout.is_padded:
             self._stream.zero(address, layout.nbytes)  # the engine reads the padding
         grid = (-(-sizes["w"] // _BLOCK_WIDTH), -(-sizes["h"] // _BLOCK_HEIGHT), sizes.get("n", 1))
-        arguments = (c_void_p(self._frames.host_address), target)
+        frames = self._frames.host_address
+        if (rows := grid[2]) > 1:  # every block reads its row's, and so many reads would queue on the bus
+            self._frames.upload(rows * _FRAME_BYTES, self._stream)
+            frames = self._frames.address
+        arguments = (c_void_p(frames), target)
         self._kernel.launch(grid, (_BLOCK_WIDTH, _BLOCK_HEIGHT, 1), arguments, self._stream)
 
     def close(self) -> None:
-        self._axes = []
         self._descriptions.release()
         for buffer in (self._frames, self._offsets, *self._pixels.values()):
             buffer.close()
-
-    def _write(self, row: int, layout: PixelLayout, address: int, views: Views) -> int:
-        """Describe these views of a frame to the kernel. Like `_repeat`, it gives the next row."""
-        end = row + len(views)
-        self._descriptions[row * _FRAME_BYTES : end * _FRAME_BYTES] = _describe(layout, address) * (end - row)
-        places, scaling = self._axes
-        places[:, row:end], scaling[:, row:end] = views.axes[:4], views.axes[4:6]
-        return end
-
-    def _repeat(self, row: int, count: int) -> int:
-        start = row * _FRAME_BYTES
-        last = bytes(self._descriptions[start - _FRAME_BYTES : start])
-        self._descriptions[start : start + count * _FRAME_BYTES] = last * count
-        return row + count
 
     def _bring_whole(self, frame: Frame, copies: list[Copy]) -> int:
         """As `_bring`, for a frame that later stages will read too."""
@@ -193,9 +178,20 @@ def _is_read_sparsely(preprocessor: Preprocessor, layout: PixelLayout) -> bool:
     return preprocessor.settings.interpolation == "linear" and fit.scale[1] >= _SPARSE_SCALE
 
 
+def _describe(layout: PixelLayout, address: int, views: Views) -> bytes:
+    """A _Frame for each view."""
+    frames = bytearray(_describe_pixels(layout, address)) * len(views)
+    steps = (4, _FRAME_BYTES, ctypes.sizeof(_Axis))  # to an axis's next field, the next frame and the other axis
+    for values, dtype, first in ((views.axes[:4], "i4", _Axis.region_first), (views.axes[4:6], "f4", _Axis.origin)):
+        np.ndarray(values.shape, dtype, frames, _Frame.across.offset + first.offset, steps)[...] = values
+    return bytes(frames)
+
+
+_describe_one = functools.lru_cache(_REMEMBERED)(_describe)  # a camera's whole frames come again and again
+
+
 @functools.lru_cache(_REMEMBERED)
-def _describe(layout: PixelLayout, address: int) -> bytes:
-    """All but its axes."""
+def _describe_pixels(layout: PixelLayout, address: int) -> bytes:
     frame = _Frame(
         components=tuple((address + offset, *rest) for offset, *rest in layout.components),
         to_rgb=layout.to_rgb,

@@ -1,6 +1,5 @@
 """Class names, and the best-scoring classes of an output."""
 
-import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -66,23 +65,20 @@ def top_classes(scores: Array, count: int, labels: Sequence[str], kind: Scores |
     """The best of each row of scores, with NaN last. Labels are used only if there is one for each class."""
     classes = class_count(scores.shape) or scores.size
     count, named = min(count, classes), len(labels) == classes
-    table = scores.reshape(-1, classes).astype(np.float32 if scores.dtype == np.float32 else np.float64, copy=False)
-    best, rows = _best(table, count).ravel(), np.arange(len(table)).repeat(count)
-    numbers, nothing = best.tolist(), itertools.repeat(None)
-    columns = (
-        [labels[number] for number in numbers] if named else nothing,
-        table[rows, best].tolist(),
-        rows.tolist(),
-        probabilities(table, kind)[rows, best].tolist() if kind else nothing,
+    table: Array = scores.reshape(-1, classes).astype(
+        np.float32 if scores.dtype == np.float32 else np.float64, copy=False
     )
-    return list(map(Class._make, zip(numbers, *columns, strict=False)))
+    shares = probabilities(table, kind) if kind else table
+    best = table.argmax(axis=1)[:, None] if count == 1 else table.argpartition(-count, axis=1)[:, -count:]
+    found = sorted(_entries(table, best))
+    if any(math.isnan(negated) for _, negated, _ in found):  # NumPy takes it for the greatest
+        found = _entries(table, np.argsort(-table, kind="stable")[:, :count])
+    return [
+        Class(number, labels[number] if named else None, -negated, row, shares.item(row, number) if kind else None)
+        for row, negated, number in found
+    ]
 
 
-def _best(table: Array, count: int) -> Array:
-    """The numbers of each row's best classes, in order. Of those with equal scores, the lowest comes first."""
-    rows = np.arange(len(table))[:, None]
-    best: Array = table.argmax(axis=1)[:, None] if count == 1 else table.argpartition(-count, axis=1)[:, -count:]
-    scores = table[rows, best]
-    if math.isnan(scores.max(initial=0)):  # NumPy takes it for the greatest
-        return np.argsort(-table, kind="stable")[:, :count]
-    return best if count == 1 else best[rows, np.lexsort((best, -scores))]
+def _entries(table: Array, best: Array) -> list[tuple[int, float, int]]:
+    """They sort by row, then the best first, and of equals the earlier."""
+    return [(row, -table.item(row, number), number) for row, numbers in enumerate(best.tolist()) for number in numbers]

@@ -36,7 +36,7 @@ class Views:
     """
 
     def __init__(self, axes: Array, size: Size) -> None:
-        self.axes, self.size = axes, size
+        self.axes, self.size, self._count = axes, size, len(axes[0])
 
     @classmethod
     def of(cls, regions: Array, size: Size, settings: ImageSettings) -> "Views":
@@ -57,7 +57,7 @@ class Views:
         return cls(axes, size)
 
     def __len__(self) -> int:
-        return len(self.axes[0])
+        return self._count
 
     def __getitem__(self, rows: slice) -> "Views":
         return Views(self.axes[:, rows], self.size)
@@ -74,10 +74,10 @@ class Views:
         return Fit((*origin, *end), Rectangle(*margin, *inner), self.size)
 
     @functools.cached_property
-    def way_back(self) -> Array:
-        """[4, N, 4]. For each number of a box in the model's pixels: a factor, what is then added, and its limits."""
+    def way_back(self) -> tuple[Array, ...]:
+        """Each is float32 [N, 4]. For a box in the model's pixels: a factor, what is then added, and the two limits."""
         start, length, margin, _, origin, scale, _ = self.axes
-        return np.tile([scale, start + origin - margin * scale, start, start + length], 2)
+        return tuple(np.tile([scale, start + origin - margin * scale, start, start + length], 2).astype(np.float32))
 
 
 def size_for(picture: Size, settings: ImageSettings) -> Size:

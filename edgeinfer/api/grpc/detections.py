@@ -11,23 +11,25 @@ from edgeinfer.vision.decoders.base import Detections
 from edgeinfer.wire import inference_pb2 as pb
 
 
-def message_from_detections(found: Detections) -> pb.Detections:
+def write_detections(found: Detections, message: pb.Detections) -> None:
     """Detections has each array in the type that the message wants, and every supported machine is little-endian."""
-    message = pb.Detections(
-        boxes=found.boxes.tobytes(),
-        scores=found.scores.tobytes(),
-        class_indices=found.classes.tobytes(),
-        rows=found.rows.tobytes(),
-        labels=_labels(found),
-        keypoints=None if found.keypoints is None else found.keypoints.tobytes(),
-        angles=None if found.angles is None else found.angles.tobytes(),
-        tracks=None if found.tracks is None else found.tracks.tobytes(),
-    )
+    message.boxes = found.boxes.tobytes()
+    message.scores = found.scores.tobytes()
+    message.class_indices = found.classes.tobytes()
+    message.rows = found.rows.tobytes()
+    labels = message.labels
+    for number, label in _labels(found).items():
+        labels[number] = label
+    if found.keypoints is not None:
+        message.keypoints = found.keypoints.tobytes()
+    if found.angles is not None:
+        message.angles = found.angles.tobytes()
+    if found.tracks is not None:
+        message.tracks = found.tracks.tobytes()
     if found.masks is not None and found.mask_places is not None:
         message.mask_shapes = np.array([mask.shape for mask in found.masks], np.int32).tobytes()
         message.mask_places = found.mask_places.tobytes()
         message.mask_values = b"".join(mask.tobytes() for mask in found.masks)
-    return message
 
 
 def listed_detections(found: Detections) -> Iterator[pb.Detection]:

@@ -8,10 +8,11 @@ from google.protobuf.message import DecodeError
 
 from edgeinfer.api.caller import Caller
 from edgeinfer.api.calls import Arrival
-from edgeinfer.api.grpc.detections import listed_detections, message_from_detections, message_from_segmentation
-from edgeinfer.api.grpc.messages import message_from_error, message_from_served_by, message_from_timing
+from edgeinfer.api.grpc.detections import listed_detections, message_from_segmentation, write_detections
+from edgeinfer.api.grpc.messages import message_from_error, message_from_served_by, write_timing
 from edgeinfer.api.service import Service
 from edgeinfer.errors import InvalidRequestError, printable
+from edgeinfer.models.version import ServedBy
 from edgeinfer.serving.request import Answer, Reply, Request, SequenceStep, Value
 from edgeinfer.serving.session import Session
 from edgeinfer.tensors import Bytes
@@ -36,6 +37,7 @@ _PIXEL_FORMATS = {
     if number > pb.IMAGE_FORMAT_ENCODED
 }
 _MATRICES = {number: name.removeprefix("COLOR_MATRIX_").lower() for name, number in pb.ColorMatrix.items()}
+_ANY_BOXES = Detect()
 _MOST_PLANES = 3
 _MAX_LAST_TRACK = 1 << 52  # the tracker counts in doubles
 _MAX_DESCRIPTION_BYTES = 512
@@ -115,25 +117,21 @@ def reply_parts(request: Request, reply: Reply) -> list[Bytes]:
 
 
 def _reply_parts(reply: Reply, id: str, model: str, arrays: bool) -> list[Bytes]:
-    message = pb.InferReply(
-        id=id,
-        model=model,
-        served_by=message_from_served_by(reply.served_by),
-        timing=message_from_timing(reply.timing),
-        error=message_from_error(reply.error) if reply.error else None,
-        state_reset=reply.state_reset,
-        segmentation=None if reply.segmentation is None else message_from_segmentation(reply.segmentation),
-        last_track=reply.last_track,
-    )
+    """Its parts are filled in where they stand, since protobuf copies a message by writing and parsing it."""
+    message = pb.InferReply(id=id, model=model, state_reset=reply.state_reset, last_track=reply.last_track)
+    write_timing(reply.timing, message.timing)
+    if reply.error:
+        message.error.CopyFrom(message_from_error(reply.error))
+    if reply.segmentation is not None:
+        message.segmentation.CopyFrom(message_from_segmentation(reply.segmentation))
+    add_class = message.classes.add
     for number, label, score, row, probability in reply.classes:
-        message.classes.add(
-            index=number, label=label and printable(label), score=score, row=row, probability=probability
-        )
+        add_class(index=number, label=label and printable(label), score=score, row=row, probability=probability)
     if reply.detections and arrays:
-        message.detection_arrays.CopyFrom(message_from_detections(reply.detections))
+        write_detections(reply.detections, message.detection_arrays)
     elif reply.detections:
         message.detections.extend(listed_detections(reply.detections))
-    parts: list[Bytes] = [message.SerializeToString()]
+    parts: list[Bytes] = [message.SerializeToString(), _served_by(reply.served_by)]
     for name, array in reply.outputs.items():
         tensor = field(pb.Output.TENSOR_FIELD_NUMBER, *tensor_parts(array))
         parts += field(pb.InferReply.OUTPUTS_FIELD_NUMBER, pb.Output(name=name).SerializeToString(), *tensor)
@@ -144,12 +142,21 @@ def _reply_parts(reply: Reply, id: str, model: str, arrays: bool) -> list[Bytes]
     return parts
 
 
+@functools.lru_cache(maxsize=256)
+def _served_by(served_by: ServedBy | None) -> bytes:
+    return pb.InferReply(served_by=message_from_served_by(served_by)).SerializeToString()
+
+
 def _answer(message: pb.InferRequest) -> Answer:
     if (kind := message.WhichOneof("answer")) == "detect":
-        given = {descriptor.name: value for descriptor, value in message.detect.ListFields()}
-        classes = (*given.pop("classes", ()), *given.pop("class_indices", ()))
-        return Detect(**given, classes=tuple(dict.fromkeys(classes)))
+        return _detect(message.detect) if message.detect.ByteSize() else _ANY_BOXES
     return Segment() if kind == "segment" else message.classify.count if kind else None
+
+
+def _detect(message: pb.Detect) -> Detect:
+    given = {descriptor.name: value for descriptor, value in message.ListFields()}
+    classes = (*given.pop("classes", ()), *given.pop("class_indices", ()))
+    return Detect(**given, classes=tuple(dict.fromkeys(classes)))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,7 +1,5 @@
 """The messages of edgeinfer.v1 that report on models and requests."""
 
-import functools
-
 from edgeinfer.api.service import TracedRequest
 from edgeinfer.errors import RequestError, printable
 from edgeinfer.models.catalog import Status
@@ -13,7 +11,6 @@ from edgeinfer.wire.codec import message_from_spec
 from edgeinfer.wire.status import status_from_error
 
 
-@functools.lru_cache(maxsize=256)
 def message_from_served_by(served_by: ServedBy | None) -> pb.ServedBy | None:
     return pb.ServedBy(**vars(served_by)) if served_by else None
 
@@ -22,26 +19,26 @@ def message_from_error(error: RequestError) -> pb.Error:
     return pb.Error(code=status_from_error(error).value[0], message=printable(str(error)))
 
 
-def message_from_timing(timing: Timing) -> pb.Timing:
-    return pb.Timing(
-        queue_ns=timing.queue_ns,
-        preprocess_ns=timing.preprocess_ns,
-        copy_in_ns=timing.copy_in_ns,
-        compute_ns=timing.compute_ns,
-        copy_out_ns=timing.copy_out_ns,
-        postprocess_ns=timing.postprocess_ns,
-        total_ns=timing.total_ns,
-    )
+def write_timing(timing: Timing, message: pb.Timing) -> None:
+    message.queue_ns = timing.queue_ns
+    message.preprocess_ns = timing.preprocess_ns
+    message.copy_in_ns = timing.copy_in_ns
+    message.compute_ns = timing.compute_ns
+    message.copy_out_ns = timing.copy_out_ns
+    message.postprocess_ns = timing.postprocess_ns
+    message.total_ns = timing.total_ns
 
 
 def message_from_trace(request: TracedRequest) -> pb.TracedRequest:
-    return pb.TracedRequest(
+    message = pb.TracedRequest(
         arrived_ns=request.arrived_ns,
         served_by=message_from_served_by(request.served_by),
-        timing=message_from_timing(request.timing),
         error=message_from_error(request.error) if request.error else None,
-        stages=(pb.StageTiming(name=name, timing=message_from_timing(each)) for name, each in request.stages.items()),
     )
+    write_timing(request.timing, message.timing)
+    for name, timing in request.stages.items():
+        write_timing(timing, message.stages.add(name=name).timing)
+    return message
 
 
 def message_from_totals(name: str, totals: Totals, waiting: int) -> pb.ModelTotals:

@@ -29,7 +29,7 @@ from edgeinfer.wire.lane import VERSION, Kind, LaneSocket, Mode, lane_path
 log = structlog.get_logger()
 
 _OPENING_SECONDS = 10
-_SPIN_SECONDS = 0.0002
+_SPIN_SECONDS = 0.0005
 _PAUSE_AFTER_FAILURE_SECONDS = 0.1
 
 

@@ -85,20 +85,17 @@ def move_to_frame(found: Detections, views: Views) -> None:
     """From the model's pixels to the frame's, with a view for each row of the batch, or one for all."""
     if not len(found):
         return
-    way_back = views.way_back if len(views) == 1 else views.way_back[:, found.rows]
+    way_back = views.way_back if len(views) == 1 else [each[found.rows] for each in views.way_back]
     scale, shift, low, high = way_back
-    boxes = found.boxes * scale + shift
     if found.angles is None:
-        boxes = np.minimum(np.maximum(boxes, low), high)
+        found.boxes = np.minimum(np.maximum(found.boxes * scale + shift, low), high)
     else:
-        boxes, angles = _rotated(found.boxes, found.angles, boxes, scale)
-        found.angles = angles.astype(np.float32)
-    found.boxes = boxes.astype(np.float32)
+        found.boxes, found.angles = _rotated(found.boxes, found.angles, found.boxes * scale + shift, scale)
     if found.mask_places is not None:
-        found.mask_places = (found.mask_places * scale + shift).astype(np.float32)
+        found.mask_places = found.mask_places * scale + shift
     if found.keypoints is not None:
-        found.keypoints = points = found.keypoints.astype(np.float32)
-        scale, shift, low, high = way_back[:, :, None, :2]
+        found.keypoints = points = found.keypoints.copy()
+        scale, shift, low, high = (each[:, None, :2] for each in way_back)
         points[..., :2] = np.minimum(np.maximum(points[..., :2] * scale + shift, low), high)
 
 
