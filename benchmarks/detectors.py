@@ -8,10 +8,12 @@ The detector needs no training, as objects are planted in its output. The second
 
 import argparse
 import contextlib
+import functools
 import gc
 import itertools
 import json
 import multiprocessing
+import statistics
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -20,7 +22,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from benchmarks.speed.gpu import CLIENTS, Camera
+from benchmarks.speed.gpu import CLIENTS, Camera, stages
 from benchmarks.speed.rounds import Case, Report, in_rounds, timed, timed_replies
 from edgeinfer.client import Image, Result
 from tests.support import scenes
@@ -28,6 +30,7 @@ from tests.support.daemon import Daemon
 from tests.support.plain_resnet import resnet18
 
 FEW, MANY = 20, 100
+PIPELINES = {"both": '[stages.kind]\nmodel = "resnet"\ntop = 1', "untracked": "", "tracked": "track = true"}
 
 
 def planted(export: Path, objects: int) -> onnx.ModelProto:
@@ -46,20 +49,22 @@ def planted(export: Path, objects: int) -> onnx.ModelProto:
 def serve(daemon: Daemon, export: Path) -> None:
     daemon.serve("few", planted(export, FEW))
     daemon.serve("many", planted(export, MANY))
-    daemon.serve("twenty", resnet18(0, FEW))
-    for pipeline, model, settings in [("both", "resnet", ""), ("both-32", "resnet-32", "max_batch_size = 32\n")]:
-        daemon.serve(model, resnet18(0, "N"), f"{settings}[image]")
-        daemon.drop(f"{pipeline}.pipeline.toml", f'detect = "few"\n[stages.kind]\nmodel = "{model}"\ntop = 1')
-        daemon.live(pipeline)
-    for pipeline, track in [("untracked", "false"), ("tracked", "true")]:
-        daemon.drop(f"{pipeline}.pipeline.toml", f'detect = "few"\ntrack = {track}')
-        daemon.live(pipeline)
+    daemon.serve("resnet", resnet18(0, "N"), "[image]")
+    for name, settings in PIPELINES.items():
+        daemon.drop(f"{name}.pipeline.toml", f'detect = "few"\n{settings}')
+        daemon.live(name)
+
+
+def restarted(daemon: Daemon) -> Daemon:
+    daemon.restart()
+    for name in ("many", *PIPELINES):
+        daemon.client.wait_ready(name)
+    return daemon
 
 
 def ask(camera: Camera, model: str) -> Result:
     result = camera.client.infer(model, Image.nv12(next(camera.slots)), detect=True)
     assert len(result.boxes) == (MANY if model == "many" else FEW)
-    assert not result.stages or len(result.stages["kind"].classes) == FEW
     return result
 
 
@@ -74,36 +79,36 @@ def count_frames(address: str, model: str, start: float, seconds: float) -> int:
     return sum(1 for _ in itertools.takewhile(lambda _: time.monotonic() < start + seconds, results))
 
 
-def measure(daemon: Daemon, rounds: int, runs: int, seconds: float) -> Report:
+def measure(daemon: Daemon, rounds: int, count: int, seconds: float) -> Report:
     report, camera = Report(daemon.client.status().platform), Camera(daemon.address)
     crops = np.zeros((FEW, 3, 224, 224), np.float32)
+    assert len(ask(camera, "both").stages["kind"].classes) == FEW
 
     def calls(model: str) -> Case:
-        return lambda: timed(lambda: ask(camera, model), runs)
+        return lambda: timed(lambda: ask(camera, model), count)
 
     def on_a_stream(in_flight: int) -> list[float]:
-        frames, start = itertools.islice(map(Image.nv12, camera.slots), runs), time.perf_counter()
+        frames, start = itertools.islice(map(Image.nv12, camera.slots), count), time.perf_counter()
         assert all(len(each.boxes) for each in camera.client.stream("few", frames, detect=True, in_flight=in_flight))
-        return [(time.perf_counter() - start) * 1e3 / runs]
+        return [(time.perf_counter() - start) * 1e3 / count]
 
     def moving(model: str) -> list[float]:
         """The detector sees a region that pans to and fro, so its objects move across the frame."""
         frames = (Image.nv12(slot).region(2 * abs(n % 80 - 40), 0, 1840, 1080) for n, slot in enumerate(camera.slots))
         with contextlib.closing(camera.client.stream(model, frames, in_flight=1)) as results:
-            return timed_replies((result.boxes for result in results), runs)
+            return timed_replies((result.boxes for result in results), count)
 
     def flat_out(model: str) -> list[float]:
         start = time.monotonic() + 0.05
         counts = [pool.submit(count_frames, daemon.address, model, start, seconds) for _ in range(CLIENTS)]
-        return [seconds * 1e3 / sum(count.result() for count in counts)]
+        return [seconds * 1e3 / sum(each.result() for each in counts)]
 
     cases: dict[str, Case] = {
-        "detector's engine": lambda: [ask(camera, "few").timing.compute_ns / 1e6 for _ in range(runs)],
-        "second engine": lambda: [camera.client.infer("twenty", crops).timing.compute_ns / 1e6 for _ in range(5)],
+        "detector's engine": lambda: [ask(camera, "few").timing.compute_ns / 1e6 for _ in range(count)],
+        "second engine": lambda: [camera.client.infer("resnet", crops).timing.compute_ns / 1e6 for _ in range(5)],
         "20 objects": calls("few"),
         "100 objects": calls("many"),
         "both stages": calls("both"),
-        "both stages, max_batch_size = 32": calls("both-32"),
         "one stream, one in flight": lambda: on_a_stream(1),
         "one stream, four in flight": lambda: on_a_stream(4),
         "moving objects": lambda: moving("untracked"),
@@ -115,11 +120,12 @@ def measure(daemon: Daemon, rounds: int, runs: int, seconds: float) -> Report:
         list(pool.map(time.sleep, [2] * CLIENTS))
         gc.freeze()
         ms = report.add(in_rounds(cases, rounds), "ms a frame")
+    for model in ("few", "both"):
+        report.add(stages(model, iter(functools.partial(ask, camera, model), None), count))
     one, two = ms["detector's engine"], ms["detector's engine"] + ms["second engine"]
     report.hold("20 objects / the engine", ms["20 objects"] / one, at_most=1.8)
     report.hold("100 objects / the engine", ms["100 objects"] / one, at_most=2)
     report.hold("both stages / the two engines", ms["both stages"] / two, at_most=1.5)
-    report.hold("the same with max_batch_size = 32", ms["both stages, max_batch_size = 32"] / two)
     report.hold("eight cameras / the engine's serial rate", one / ms["eight cameras"], at_least=1.3)
     report.hold("the same with both stages", two / ms["eight cameras, both stages"], at_least=1)
     report.hold(
@@ -133,8 +139,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("export", type=Path, help="a YOLOv8 of 80 classes at 640, as Ultralytics exports it")
     parser.add_argument("--backend", choices=["cpu", "gpu"], default="gpu")
-    parser.add_argument("--rounds", type=int, default=10)
-    parser.add_argument("--runs", type=int, default=100, help="frames of each case in a round")
+    parser.add_argument("--runs", type=int, default=3, help="each has a fresh daemon")
+    parser.add_argument("--rounds", type=int, default=5, help="in a run")
+    parser.add_argument("--frames", type=int, default=100, help="of each case in a round")
     parser.add_argument("--seconds", type=float, default=0.5, help="how long the cameras send in a round")
     parser.add_argument("--json", type=Path, help="write the figures here too")
     plan = parser.parse_args()
@@ -142,9 +149,13 @@ def main() -> None:
         daemon = Daemon(Path(folder), plan.backend, listen=f"unix:{folder}/s")
         with contextlib.closing(daemon):
             serve(daemon.start(), plan.export)
-            report = measure(daemon, plan.rounds, plan.runs, plan.seconds)
+            reports = [measure(restarted(daemon), plan.rounds, plan.frames, plan.seconds) for _ in range(plan.runs)]
+    print("The medians of all runs, and their ranges:")
+    for name in reports[0].ratios:
+        values = [report.ratios[name]["value"] for report in reports]
+        print(f"{name:60} {statistics.median(values):7.2f}  ({min(values):.2f} to {max(values):.2f})")
     if plan.json:
-        plan.json.write_text(json.dumps(vars(report), indent=1))
+        plan.json.write_text(json.dumps(list(map(vars, reports)), indent=1))
 
 
 if __name__ == "__main__":

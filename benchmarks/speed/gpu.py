@@ -24,7 +24,7 @@ from tests.support.plain_resnet import resnet50
 
 ROUNDS, RUNS, CLIENTS, SWAPS, SLOTS = 10, 100, 8, 5, 4
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-SETTINGS = f'labels = "labels.txt"\ncontexts = 6\n[image]\nmean = {MEAN}\nstd = {STD}'
+SETTINGS = f'labels = "labels.txt"\n[image]\nmean = {MEAN}\nstd = {STD}'
 FRAME = np.random.default_rng(0).integers(16, 236, (1620, 1920), np.uint8)
 
 
@@ -56,9 +56,9 @@ class Camera:
             return timed_replies((result.classes for result in results), count)
 
 
-def stages(case: str, results: Iterator[Result]) -> dict[str, list[float]]:
+def stages(case: str, results: Iterator[Result], count: int = ROUNDS * RUNS) -> dict[str, list[float]]:
     """Milliseconds in each of the daemon's stages, between them, and outside the daemon's request path."""
-    stamped = [(time.perf_counter_ns(), result) for result in itertools.islice(results, ROUNDS * RUNS + 1)]
+    stamped = [(time.perf_counter_ns(), result) for result in itertools.islice(results, count + 1)]
     rows = []
     for (start_ns, _), (end_ns, result) in itertools.pairwise(stamped):
         row = {name.removesuffix("_ns"): value for name, value in vars(result.timing).items()}
@@ -155,15 +155,15 @@ def measure_frames(report: Report, daemon: Daemon, bare: BareGraphs, camera: Cam
     with by_grpc.results() as results:
         values |= stages("gRPC", results)
     ms = report.add(values | stages("lane", iter(camera.call, None)))
-    report.hold("lane / floor", ms["lane"] / ms["floor"], at_most=1.5)
+    report.hold("lane / floor", ms["lane"] / ms["floor"], at_most=1.3)
     report.hold("lane / usual recipe", ms["lane"] / ms["usual recipe"], at_most=0.25)
     over_grpc = ms["gRPC, shared memory"] / (ms["floor"] + ms["empty gRPC"])
     report.hold("gRPC with shared memory / (floor + empty gRPC)", over_grpc, at_most=1.35)
     report.hold("eight clients / floor, in frames a second", rate * ms["floor"] / 1e3, at_least=2)
     report.hold("OpenCV / kernel", ms["OpenCV"] / ms["kernel"], at_least=20)
-    report.hold("lane, stream / floor", ms["lane, stream"] / ms["floor"])
+    report.hold("lane, stream / floor", ms["lane, stream"] / ms["floor"], at_most=1.5)
     report.hold("lane, copying / floor", ms["lane, copying"] / ms["floor"])
-    report.hold("lane / floor, both at 30 fps", ms["lane at 30 fps"] / ms["floor at 30 fps"])
+    report.hold("lane / floor, both at 30 fps", ms["lane at 30 fps"] / ms["floor at 30 fps"], at_most=2)
     report.hold("reported compute / bare engine", ms["lane: compute"] / ms["bare engine"])
     return ms["floor"]
 
