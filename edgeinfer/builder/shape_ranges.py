@@ -86,7 +86,7 @@ class Ranges:
 
     def _suits_crops(self, interface: Interface) -> bool:
         """Whether it turns small pictures into scores or embeddings, as a pipeline's later stages do for a crowd."""
-        if len(interface.inputs) != 1 or any(len(spec.shape or ()) != 2 for spec in interface.outputs):
+        if len(interface.inputs) != 1 or {len(spec.shape or ()) for spec in interface.outputs} != {2}:
             return False
         limits = self.of(interface.inputs[0])
         return bool(limits and len(limits.max) == 4 and math.prod(limits.max[1:]) <= _LARGEST_CROP)

@@ -65,9 +65,7 @@ def top_classes(scores: Array, count: int, labels: Sequence[str], kind: Scores |
     """The best of each row of scores, with NaN last. Labels are used only if there is one for each class."""
     classes = class_count(scores.shape) or scores.size
     count, named = min(count, classes), len(labels) == classes
-    table: Array = scores.reshape(-1, classes).astype(
-        np.float32 if scores.dtype == np.float32 else np.float64, copy=False
-    )
+    table: Array = np.asarray(scores, np.float32 if scores.dtype == np.float32 else np.float64).reshape(-1, classes)
     shares = probabilities(table, kind) if kind else table
     best = table.argmax(axis=1)[:, None] if count == 1 else table.argpartition(-count, axis=1)[:, -count:]
     found = sorted(_entries(table, best))

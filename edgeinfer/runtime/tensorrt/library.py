@@ -64,7 +64,7 @@ class Library:
     def messages(self, *markers: str) -> Iterator[list[str]]:
         """Collects what is logged meanwhile, at any level, with one of `markers` in it. Some facts are only there."""
         found: list[str] = []
-        self._listeners.append(lambda message: found.append(message) if any(map(message.__contains__, markers)) else None)
+        self._listeners.append(lambda text: found.append(text) if any(each in text for each in markers) else None)
         try:
             yield found
         finally:
