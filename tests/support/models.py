@@ -104,11 +104,11 @@ def wrap_plan(plan, metadata):
     return len(text).to_bytes(4, "little") + text + plan
 
 
-def convolutions(count=6, seed=0, batch=1, middle="Relu", names=True):
+def convolutions(count=6, seed=0, batch=1, middle="Relu", names=True, head=0):
     """A stack that a DLA could run, but for its fused head and perhaps for `middle`."""
     random = np.random.default_rng(seed)
     weights = {f"w{n}": random.normal(0, 0.2, (3, 3, 3, 3)).astype("f4") for n in range(count)}
-    weights["head"] = random.normal(0, 1, (3 * 8 * 8, 4)).astype("f4")
+    weights["head"] = np.random.default_rng(head).normal(0, 1, (3 * 8 * 8, 4)).astype("f4")
     lines = ["a0 = Relu(x)"]
     for n in range(count):
         lines.append(f"c{n} = Conv<pads = [1, 1, 1, 1]>(a{n}, w{n})")

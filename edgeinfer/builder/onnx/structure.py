@@ -24,6 +24,7 @@ _FLOATS = {onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16}
 class Parts(NamedTuple):
     structure: str  # a digest of all but the values of the weights
     weights: dict[str, Array]
+    multiplied: frozenset[str]  # the tensors that a MatMul takes, as in a transformer
 
 
 def take_apart(path: Path) -> Parts:
@@ -43,7 +44,8 @@ def take_apart(path: Path) -> Parts:
     digest = hashlib.sha256()
     for part in (*model.opset_import, *graph.node, *graph.initializer, *(value.type for value in graph.input)):
         digest.update(part.SerializeToString(deterministic=True))
-    return Parts(digest.hexdigest(), weights)
+    multiplied = frozenset(name for node in graph.node if node.op_type == "MatMul" for name in node.input)
+    return Parts(digest.hexdigest(), weights, multiplied)
 
 
 def _shaping(nodes: Sequence[Node]) -> set[str]:

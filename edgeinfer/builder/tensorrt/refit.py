@@ -17,10 +17,13 @@ def network_digests(parts: Parts) -> NetworkDigests:
     return NetworkDigests(structure=parts.structure, weights=weights)
 
 
-def refit(library: Library, stored: Refittable, parts: Parts, digests: NetworkDigests) -> bytes:
+def refit(library: Library, stored: Refittable, parts: Parts, digests: NetworkDigests, is_all_pinned: bool) -> bytes:
     """The stored plan with these weights. Raises ModelError unless it is sure that none is left out."""
     if digests.structure != stored.network.structure:
         raise ModelError("it has new constants that TensorRT builds in, such as a batch norm's that is not folded")
+    changed = {name for name, digest in digests.weights.items() if digest != stored.network.weights[name]}
+    if not is_all_pinned and changed & parts.multiplied:
+        raise ModelError("it has fused regions and new MatMul weights, and then a refit gives other bits than a build")
     library.take_errors()
     runtime = library.trt.Runtime(library.logger)
     if (engine := runtime.deserialize_cuda_engine(stored.plan.read_bytes())) is None:
@@ -28,7 +31,6 @@ def refit(library: Library, stored: Refittable, parts: Parts, digests: NetworkDi
     refitter = library.trt.Refitter(engine, library.logger)
     # Also those that are as they were, since weights that TensorRT has fused must come together.
     offered = {name: parts.weights[name].reshape(-1) for name in refitter.get_all_weights() if name in parts.weights}
-    changed = {name for name, digest in digests.weights.items() if digest != stored.network.weights[name]}
     if unset := sorted(changed - offered.keys()):
         raise ModelError(f"TensorRT cannot replace the weights {quote_all(unset, limit=3)}")
     all_set = all(refitter.set_named_weights(name, values) for name, values in offered.items())

@@ -63,16 +63,24 @@ def test_resnet_18_serves_a_camera_over_the_lane_in_fp16_across_a_swap(unstarted
 
 @on(FULL)
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("name", ["convolutional", "transformer"])
-def test_a_refit_gives_the_bits_of_a_strict_build(daemon, board, tmp_path, name):
-    first, second = exported(name, tmp_path)
-    copy_in(first, daemon.models)
-    daemon.client.wait_ready("m", timeout=600)
-    copy_in(second, daemon.models)
-    status = daemon.live("m", 2)
-    print(*status.notes, sep="\n")
-    assert "its engine was refitted" in " ".join(status.notes)
-
+def test_a_refit_gives_the_bits_of_a_strict_build(daemon, board, tmp_path):
+    second = retrain(daemon, "convolutional", tmp_path, "its engine was refitted")
     copy_in(second, board.folder)
     board.lock.write_bytes((daemon.state / "store/m/model.lock").read_bytes())
     assert board.build(None, "--strict")["verified"] == ["choices", "outputs"]
+
+
+@on(FULL)
+@pytest.mark.timeout(900)
+def test_a_transformer_is_built_as_its_refit_would_give_other_bits(daemon, tmp_path):
+    retrain(daemon, "transformer", tmp_path, "not refitted: it has fused regions")
+
+
+def retrain(daemon, network, folder, note):
+    """Gives the second export."""
+    first, second = exported(network, folder)
+    copy_in(first, daemon.models)
+    daemon.client.wait_ready("m", timeout=600)
+    copy_in(second, daemon.models)
+    assert note in " ".join(daemon.live("m", 2).notes)
+    return second

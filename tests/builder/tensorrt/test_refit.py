@@ -45,6 +45,11 @@ def test_new_weights_are_refitted_and_checked_and_another_board_builds_the_same_
     assert ("outputs" in built["verified"], built["entry"]["refittable"]) == (True, True)
 
 
+@on(DOUBLE)
+def test_new_matmul_weights_in_a_fused_region_are_built(daemon):
+    assert "not refitted: it has fused regions" in retrain(daemon, convolutions(1), convolutions(1, head=1))
+
+
 @on(DOUBLE, FULL)
 def test_a_constant_that_shapes_a_layer_is_no_weight(daemon):
     assert "not refitted: it has new constants" in retrain(daemon, clipped(0, 6), clipped(1, 1))
