@@ -19,7 +19,7 @@ from edgeinfer.vision.hints import read_hints
 from edgeinfer.vision.labels import top_classes
 from edgeinfer.wire import inference_pb2 as pb
 from tests.support import models
-from tests.support.backends import DOUBLE, GPU, on
+from tests.support.backends import DOUBLE, GPU, OLDEST, on
 from tests.support.daemon import edgeinfer
 
 RANDOM = np.random.default_rng(0)
@@ -75,7 +75,7 @@ def test_classes_come_best_first_in_each_row_with_nan_last():
     assert top_classes(scores, 1, "ab")[1] == (3, None, 2, 1, None)
 
 
-@on("cpu", DOUBLE, GPU)
+@on("cpu", OLDEST, DOUBLE, GPU)
 def test_an_ultralytics_export_needs_no_settings_and_boxes_are_in_the_cameras_pixels(shared):
     shared.serve("yolo", constant_detector())
     assert shared.client.metadata("yolo").detects

@@ -17,6 +17,8 @@ from edgeinfer.settings.model import CheckSettings
 def parsable(model: OnnxFile, edition: Edition, scratch: Path) -> OnnxFile:
     """The model itself, or a converted copy."""
     if model.opset <= edition.newest_opset:
+        if "CastLike" in model.operators and not edition.reads_cast_like:  # converting makes a Cast of each
+            return dataclasses.replace(model, path=save_whole(to_opset(load_whole(model.path), model.opset), scratch))
         if model.has_external_doubles:
             return dataclasses.replace(model, path=save_whole(load_whole(model.path), scratch))
         return model

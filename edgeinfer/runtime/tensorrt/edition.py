@@ -49,6 +49,11 @@ class Edition:
         return 24 if self._since(10, 15) else 20 if self._since(10) else 17
 
     @property
+    def reads_cast_like(self) -> bool:
+        """The operator is from opset 15, but TensorRT 8's parser lacks it."""
+        return self._since(10)
+
+    @property
     def has_weak_types(self) -> bool:
         """Precision flags, INT8 ranges and calibrators."""
         return not self._since(11)
