@@ -36,6 +36,9 @@ def build(model, tensor_format):
     builder = trt.Builder(logger)
     network = builder.create_network(edition.network_flags(trt, edition.has_strong_types))
     parser, config = trt.OnnxParser(network, logger), builder.create_builder_config()
+    if b"_TRT" in Path(model).read_bytes():  # a standard plugin
+        trt.init_libnvinfer_plugins(logger, "")
+        config.set_tactic_sources(0)  # or TensorRT 8 would want cuBLAS and cuDNN, although the plugin does not
     assert parser.parse_from_file(model)
     if not edition.has_strong_types:
         config.set_flag(trt.BuilderFlag.FP16)

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import models
 from tests.support.backends import DOUBLE, DOUBLES, FULL, GPU, IS_RTX, OLDEST, RTX, on, planted
-from tests.support.daemon import ROOT, edgeinfer, environment
+from tests.support.daemon import PATIENCE, ROOT, edgeinfer, environment
 from tests.support.metrics import gpu_memory
 from tests.support.models import X
 from tests.support.native import compile_library
@@ -130,14 +130,15 @@ def test_the_profiles_of_a_dynamic_batch_share_their_working_memory(unstarted, b
 
 
 @on(FULL)
-def test_a_standard_plugin_runs(shared):
+def test_a_standard_plugin_runs(shared, make_plan):
     graph = """(float[1, 3, 4] boxes, float[1, 3, 2] scores)
         => (int32[1, 1] count, float[1, 2, 4] kept, float[1, 2] best, int32[1, 2] classes) {
         count, kept, best, classes = acme.EfficientNMS_TRT<
             score_threshold = 0.5, iou_threshold = 0.5, max_output_boxes = 2, background_class = -1,
             score_activation = 0, box_coding = 0, plugin_version = "1">(boxes, scores)
     }"""
-    shared.serve("plugin", models.model(graph))
+    shared.drop("plugin.plan", make_plan(models.model(graph)))
+    shared.client.wait_ready("plugin", timeout=PATIENCE)
     boxes = np.float32([[[0, 0, 10, 10], [1, 1, 10, 10], [20, 20, 30, 30]]])
     outputs = shared.client.infer(
         "plugin", {"boxes": boxes, "scores": np.float32([[[0.9, 0], [0.8, 0], [0, 0.7]]])}
