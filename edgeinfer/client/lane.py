@@ -26,7 +26,7 @@ class LaneConnection:
 
     def __init__(self, path: str, mode: Mode, timeout: float | None) -> None:
         """Raises OSError, also if the daemon refuses."""
-        self._lane = LaneSocket(socket.socket(socket.AF_UNIX), spin_seconds=_SPIN_SECONDS if mode == Mode.CALLS else 0)
+        self._lane = LaneSocket(socket.socket(socket.AF_UNIX), spin_seconds=_SPIN_SECONDS)
         self.close = weakref.finalize(self, self._lane.close)
         self._shared: dict[str, weakref.ref[FrameRing]] = {}
         self._cancelled = False
@@ -56,10 +56,11 @@ class LaneConnection:
             return False
         return True
 
-    def receive(self, may_end: bool = False) -> Bytes | None:
+    def receive(self, may_end: bool = False, may_spin: bool = True) -> Bytes | None:
         """The next reply; None only if the connection `may_end`."""
         try:
-            self._lane.expect()
+            if may_spin:
+                self._lane.expect()
             message = self._lane.receive()
         except TimeoutError:
             raise DeadlineError("the daemon did not answer in time") from None
@@ -153,7 +154,8 @@ class LaneStream:
 
     def __iter__(self) -> Iterator[Bytes]:
         received = 0
-        while (reply := self._connection.receive(may_end=True)) is not None:
+        # With more frames under way, nothing waits for this thread to wake.
+        while (reply := self._connection.receive(may_end=True, may_spin=self._sent - received <= 1)) is not None:
             received += 1
             yield reply
         if not (self._finished and received == self._sent):

@@ -90,6 +90,8 @@ class _Connection:
         self._service, self._caller = service, Caller(listener, {}, self._is_open, known_users=[user_of(connection)])
         self._lane = LaneSocket(connection, service.settings.max_message_bytes, _SPIN_SECONDS)
         self._failure: RequestError | None = None
+        self._received = self._answered = 0
+        self._is_alone = False  # no other connection was answered between its last two replies
         self._send_guard = SendGuard(functools.partial(self._lane.shut_down, socket.SHUT_RDWR))
 
     def serve(self) -> None:
@@ -129,9 +131,6 @@ class _Connection:
                 arriving.release(self)
                 self._answer(request)
                 del request  # or an idle connection would hold on to its last frame
-                if _Connection._last_to_answer == id(self):  # so it takes the GIL from no other
-                    self._lane.expect()
-                _Connection._last_to_answer = id(self)
         finally:
             arriving.release(self)
 
@@ -146,10 +145,13 @@ class _Connection:
         return iter(functools.partial(self._next_request, reader), None)
 
     def _next_request(self, reader: RequestReader) -> Request | None:
+        if self._is_alone and self._received == self._answered:  # so staying awake takes the GIL from no one
+            self._lane.expect()
         with contextlib.suppress(OSError):
             while message := self._lane.receive():
                 kind, body = message
                 if kind == Kind.REQUEST:
+                    self._received += 1
                     return reader.read(Arrival(body, time.monotonic_ns()))
                 self._share(kind, body)
         return None
@@ -161,6 +163,8 @@ class _Connection:
                 self._lane.send(Kind.REPLY, parts)
         except OSError:
             self._stop_reading()
+        self._answered += 1
+        self._is_alone, _Connection._last_to_answer = _Connection._last_to_answer == id(self), id(self)
 
     def _end(self, failure: RequestError | None) -> None:
         self._failure = failure
