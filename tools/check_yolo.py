@@ -35,9 +35,10 @@ def frames(folder: Path, size: tuple[int, int], part: object) -> list[np.ndarray
     return [nv12_from_rgb(cv2.resize(picture, size)) for picture in pictures]
 
 
-def served(address: str, streams: list[list[np.ndarray]]) -> list[Result]:
+def served(address: str, streams: list[list[np.ndarray]], detect: bool) -> list[Result]:
+    """The boxes or the raw output. Asked for both at once, a GPU would leave the boxes to the CPU."""
     with Client(address) as client, ThreadPoolExecutor(len(streams)) as pool:
-        stream = functools.partial(client.stream, "digits", detect=True, outputs="output0")
+        stream = functools.partial(client.stream, "digits", detect=detect)
         return list(itertools.chain(*pool.map(lambda each: list(stream(map(Image.nv12, each))), streams)))
 
 
@@ -100,19 +101,19 @@ def why_lacking(box: np.ndarray, has: np.ndarray, lacks: np.ndarray) -> Iterator
 
 def main(folder: Path, address: str) -> None:
     model, streams = YOLO(folder / "digits.onnx"), [frames(folder, *each) for each in STREAMS]
-    results = served(address, streams)
+    results, outputs = served(address, streams, True), [each.output for each in served(address, streams, False)]
     matches, unmatched, raw_gaps, overlapping, misdecoded = [], [], [], 0, 0
-    for number, (frame, result) in enumerate(zip(itertools.chain(*streams), results, strict=True)):
+    for number, (frame, result, output) in enumerate(zip(itertools.chain(*streams), results, outputs, strict=True)):
         reference, ours = Reference(model, frame), [np.array([*d.box, d.score, d.index]) for d in result.detections]
-        raw_gaps.append(np.abs(result.output - reference.output)[0, 4:].max())
-        misdecoded += not is_decoded_alike(ours, reference.boxes_from(result.output))
+        raw_gaps.append(np.abs(output - reference.output)[0, 4:].max())
+        misdecoded += not is_decoded_alike(ours, reference.boxes_from(output))
         overlapping += sum(overlap(a, b) > 0 for a, b in itertools.combinations(reference.boxes, 2))
         for box in reference.boxes:
-            if (match := take_match(ours, box, result.output)) is not None:
+            if (match := take_match(ours, box, output)) is not None:
                 matches.append((overlap(match, box), abs(match[4] - box[4]), match[5] != box[5]))
             else:
-                unmatched.append((number, "Ultralytics", box, why_lacking(box, reference.output, result.output)))
-        unmatched += [(number, "the daemon", box, why_lacking(box, result.output, reference.output)) for box in ours]
+                unmatched.append((number, "Ultralytics", box, why_lacking(box, reference.output, output)))
+        unmatched += [(number, "the daemon", box, why_lacking(box, output, reference.output)) for box in ours]
     for number, side, box, causes in unmatched:
         print(f"frame {number}: only {side} has class {box[5]:.0f}, score {box[4]:.3f} at {box[:4].round(1)}")
         for cause in causes:
