@@ -29,7 +29,6 @@ class Server:
         bound = {self._listen(listener): listener for listener in service.listeners if not listener.is_http}
         self._http = [self._listen_for_http(listener, bound) for listener in service.listeners if listener.is_http]
         self.addresses = list(bound)
-        self.has_left_threads = False  # after `stop`; they may never end
         self.plain_addresses = [address for address, listener in bound.items() if not listener.security]
 
     def start(self) -> None:
@@ -49,7 +48,7 @@ class Server:
         if not (finished := self._service.calls.drain(timeout)):
             log.warning("some calls did not finish in time, and are cut off", seconds=timeout)
         drained_at = time.monotonic()
-        self.has_left_threads = not self._grpc.close()
+        self._grpc.close()
         for http in self._http:
             http.close(drained_at)
         return finished

@@ -31,8 +31,8 @@ log = structlog.get_logger()
 _FAULT_DRAIN_SECONDS = 1
 
 
-def serve(read_settings: Callable[[], DaemonSettings]) -> None:
-    """Call this on the main thread. Raises EdgeinferError if the daemon cannot start."""
+def serve(read_settings: Callable[[], DaemonSettings]) -> NoReturn:
+    """Call this on the main thread. It ends the process, or raises EdgeinferError if the daemon cannot start."""
     tune_malloc()
     signals = Signals()
     faulthandler.enable()  # when the watchdog aborts us, the log shows where each thread was
@@ -49,10 +49,8 @@ def serve(read_settings: Callable[[], DaemonSettings]) -> None:
     if restarting and set(signals.wait(0)) <= {signal.SIGHUP}:
         reload.start_afresh()
     log.info("stopped")
-    if not finished:
-        os._exit(1)  # an engine cannot be interrupted, and Python would wait for its thread
-    if daemon.server.has_left_threads:
-        os._exit(0)
+    # Python's own exit would wait for a hung engine or a stopped client, and pycuda aborts it if a thread is in CUDA.
+    os._exit(0 if finished else 1)
 
 
 class _Daemon:
@@ -68,7 +66,7 @@ class _Daemon:
         self._suspects = Suspects(settings.state, self._dispatcher.isolation)
         self._service = Service(settings, self._catalog, self._manager, self._dispatcher, self._platform, reason)
         self._service.calls.on_crowd = share_the_gil
-        self.server = Server(self._service)
+        self._server = Server(self._service)
         resources.callback(self._manager.close)
         self._metrics = resources.enter_context(contextlib.ExitStack())
 
@@ -76,12 +74,12 @@ class _Daemon:
         self._export_metrics(self._settings)
         tune_process()
         self._manager.start()
-        self.server.start()
+        self._server.start()
         systemd.ready()
         log.info(
             "ready",
             release=__version__,
-            listen=self.server.addresses,
+            listen=self._server.addresses,
             platform=self._platform,
             models=str(self._settings.models),
             state=str(self._settings.state),
@@ -89,7 +87,7 @@ class _Daemon:
 
     def run(self, signals: Signals, read_settings: Callable[[], DaemonSettings]) -> bool:
         """Returns False when told to stop, and True when new settings need a fresh start."""
-        heartbeat = Heartbeat(self._catalog, self._dispatcher, self.server.plain_addresses)
+        heartbeat = Heartbeat(self._catalog, self._dispatcher, self._server.plain_addresses)
         for number in self._signals_between_beats(signals, heartbeat):
             if number != signal.SIGHUP:
                 break
@@ -108,7 +106,7 @@ class _Daemon:
 
     def stop(self) -> bool:
         """False if the accepted work did not end in time."""
-        return self.server.stop(self._settings.shutdown_seconds)
+        return self._server.stop(self._settings.shutdown_seconds)
 
     def _apply(self, new: DaemonSettings) -> bool:
         """False if that takes a fresh start. Raises EdgeinferError, and then nothing has changed."""
@@ -150,7 +148,7 @@ class _Daemon:
             models = [model for model, _ in fault.suspects]
             running = f"{' or '.join(models)}: " if models else ""
             systemd.notify(STATUS=printable(f"exiting, to be restarted: {running}{fault.cause}"))
-            self.server.stop(_FAULT_DRAIN_SECONDS)
+            self._server.stop(_FAULT_DRAIN_SECONDS)
             if fault.is_proven:
                 self._manager.blame(*fault.suspects[0], fault.cause)
             elif models:

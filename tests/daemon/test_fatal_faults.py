@@ -136,3 +136,12 @@ def test_gpu_memory_is_level_over_a_hundred_swaps(unstarted):
     print(f"GPU memory in use after 10 and 100 swaps: {used}")
     # TensorRT-RTX 1.4 never frees 40 KiB of each context. That is 7 MiB here, and the driver counts in steps of 2.
     assert used[1] - used[0] < 12 << 20
+
+
+@on(DOUBLE)
+@pytest.mark.cold
+def test_a_stop_succeeds_while_a_thread_is_still_in_cuda(daemon):
+    daemon.serve("m", models.add(1))
+    daemon.restart(DOUBLE_FREE_SECONDS=60).live("m")
+    daemon.stop()
+    assert daemon.process.returncode == 0

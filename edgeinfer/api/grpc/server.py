@@ -78,14 +78,14 @@ class GrpcServer:
         for server in self._servers:
             server.stop(timeout + _LAST_REPLIES_SECONDS)
 
-    def close(self) -> bool:
-        """Ends what would never end by itself, such as a health watch. False if a thread is left behind.
+    def close(self) -> None:
+        """Ends what would never end by itself, such as a health watch. It may leave threads behind.
 
         gRPC closes no connection in the midst of a write, so a client that is stopped keeps its call's threads.
         """
         deadline = time.monotonic() + _CLOSING_SECONDS
-        stopping = [server.stop(_LAST_REPLIES_SECONDS) for server in self._servers]
-        return all(stopped.wait(max(deadline - time.monotonic(), 0)) for stopped in stopping)
+        for stopped in [server.stop(_LAST_REPLIES_SECONDS) for server in self._servers]:
+            stopped.wait(max(deadline - time.monotonic(), 0))
 
     def _new_server(self, listener: Listener) -> grpc.Server:
         settings, handlers = self._service.settings, Handlers(self._service.calls, self._service.budget, listener)

@@ -1,5 +1,6 @@
 """Strict where CUDA is: calls need a current context, and queued work happens only at a synchronize."""
 
+import atexit
 import collections
 import ctypes
 import functools
@@ -17,7 +18,8 @@ import numpy as np
 from . import kernel
 
 _thread = threading.local()
-_handles = itertools.count(1)
+_handles, _pushes = itertools.count(1), []
+atexit.register(lambda: _pushes and os.abort())  # as pycuda does if a thread ends with its context
 streams, events, graphs, allocations = weakref.WeakValueDictionary(), {}, {}, {}
 pinned, pagelocked, functions = set(), set(), {}
 
@@ -48,11 +50,13 @@ def get_driver_version():
 class Context:
     def push(self):
         _thread.depth = getattr(_thread, "depth", 0) + 1
+        _pushes.append(None)
 
     @staticmethod
     def pop():
         need_context()
         _thread.depth -= 1
+        _pushes.pop()
 
 
 class device_attribute:
@@ -109,6 +113,7 @@ class DeviceAllocation:
 
     def free(self):
         need_context()
+        time.sleep(float(os.environ.get("DOUBLE_FREE_SECONDS", 0)))
         del allocations[int(self)]
 
 
