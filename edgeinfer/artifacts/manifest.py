@@ -66,7 +66,7 @@ class Manifest(Record):
     def warm_up(self, engine: Engine) -> None:
         """Raises ModelError, unless the build has seen that failure too and has excused it."""
         with contextlib.suppress(ModelError) if self.untried else contextlib.nullcontext():
-            engine.warm_up()
+            engine.warm_up(is_compiled=KERNELS_FILE in self.files)
 
     def load(self, backend: Backend, folder: Path, model: Path, dla_core: int | None) -> Engine:
         """From the `folder` that the build wrote. The CPU has no plan, and runs `model` itself."""

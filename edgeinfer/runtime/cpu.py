@@ -70,7 +70,7 @@ class CpuEngine:
             raise InvalidRequestError(f"the model cannot run on these inputs: {_cause(error)}") from error
         return Run(dict(zip(self._output_names, values, strict=True)), 0, time.monotonic_ns() - start, 0)
 
-    def warm_up(self) -> list[str]:
+    def warm_up(self, is_compiled: bool = False) -> list[str]:
         specs = self.interface.inputs
         try:
             self.run({spec.name: sample(spec.dtype, usual_shape(spec)) for spec in specs})

@@ -135,8 +135,11 @@ class Engine(Protocol):
     def add_gpu_decoder(self, make: MakeGpuDecoder) -> bool:
         """Whether a run may have thresholds from now on."""
 
-    def warm_up(self) -> list[str]:
-        """Do the slow first runs. Returns notes on what could not be tried; raises ModelError."""
+    def warm_up(self, is_compiled: bool = False) -> list[str]:
+        """Do the slow first runs. Returns notes on what could not be tried; raises ModelError.
+
+        With `is_compiled`, its build has stored the kernels for every size of batch, so not each is run again.
+        """
 
     def close(self) -> None:
         """Give back all memory now. This can pause other threads, so keep it off the frame path."""

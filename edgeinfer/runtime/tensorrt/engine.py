@@ -64,12 +64,12 @@ class TensorRtEngine:
         )
         raise InvalidRequestError(f"the inputs fit none of the engine's profiles, which allow {allowed}")
 
-    def warm_up(self) -> list[str]:
+    def warm_up(self, is_compiled: bool = False) -> list[str]:
         try:
             with self._preparing():
                 for context in self._contexts:
                     # Compiling kernels for a new shape can hold a request up for seconds.
-                    context.warm_up(every_batch=self._edition.compiles_at_run_time)
+                    context.warm_up(every_batch=self._edition.compiles_at_run_time and not is_compiled)
         except ModelError:
             self._takes_trials = False
             raise
