@@ -19,10 +19,10 @@ from tests.support.triton import grpcclient, start_stream, status_of, tensors
 ROUNDS, STARTS = 12, 5
 # Floats, runs in a round, and the targets in the message and in shared memory.
 SIZES = {
-    "16 B": (4, 200, 0.85, None),
-    "602 KB": (3 * 224 * 224, 100, 0.85, 0.8),
-    "4.9 MB": (3 * 640 * 640, 20, 1.0, 0.8),
-    "6.2 MB": (1920 * 1080 * 3 // 4, 20, 1.0, 0.8),
+    "16 B": (4, 200, 0.9, None),
+    "602 KB": (3 * 224 * 224, 100, 0.85, 0.9),
+    "4.9 MB": (3 * 640 * 640, 20, 1.0, 0.9),
+    "6.2 MB": (1920 * 1080 * 3 // 4, 20, 1.0, 0.9),
 }
 GRAPH = "(float[N] x) => (float[1] y) { y = Slice(x, zero, one) }"
 TENSORS = " ".join(
