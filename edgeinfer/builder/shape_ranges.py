@@ -65,7 +65,7 @@ class Ranges:
         )
 
     def profiles(self, only_one: bool = False) -> list[Profile]:
-        """TensorRT's optimization profiles. With a dynamic batch, the first is fixed at batch 1."""
+        """TensorRT's optimization profiles. With a dynamic batch, the first is fixed at batch 1, unless `only_one`."""
         wide = {}
         for name, spec in self._inputs.items():
             if name in self._shape_tensors or DYNAMIC in (spec.shape or ()):
@@ -80,7 +80,8 @@ class Ranges:
         for name, limits in wide.items():
             shape = tuple(1 if axis == axes[name] else size for axis, size in enumerate(limits.opt))
             single[name] = ShapeRange(shape, shape, shape)
-        if self._for_batches and not self._given and all(map(_only_batch_varies, wide.values())):
+        only_batches = all(axes[name] == 0 and each.min[1:] == each.max[1:] for name, each in wide.items())
+        if self._for_batches and only_batches and not self._given:  # as the first profile takes every single row
             wide = {name: dataclasses.replace(each, opt=_half_full(each)) for name, each in wide.items()}
         return [single, wide]
 
@@ -153,11 +154,6 @@ class Ranges:
             f"input {quote(spec.name)} {problem}; add a line like this, with your own sizes, to the top of "
             f"the model's .toml file: shapes.{key} = {{ min = {low}, opt = {usual}, max = {high} }}"
         )
-
-
-def _only_batch_varies(limits: ShapeRange) -> bool:
-    """Then the first profile takes every single picture, and the second only batches."""
-    return limits.min[1:] == limits.max[1:]
 
 
 def _half_full(limits: ShapeRange) -> Shape:

@@ -28,14 +28,14 @@ def run_on_regions(stage: Stage, request: Request, frame: Frame, regions: Array,
     """
     size, parts = _batch_size(stage, len(regions)), []
     for views in _views_by_batch(stage, regions, size):
-        parts.append(part := Reply())
+        parts.append(part := Reply(rows=len(views)))
         try:
             _run_batch(stage, request, frame, views, size, part)
         finally:
             reply.timing.add(part.timing)
     reply.served_by, reply.rows, reply.led_the_batch = part.served_by, len(regions), part.led_the_batch
     reply.outputs = {name: _stacked(name, parts, size) for name in part.outputs}
-    reply.classes, reply.detections = _joined(parts, size) if len(parts) > 1 else (part.classes, part.detections)
+    reply.classes, reply.detections = _joined(parts) if len(parts) > 1 else (part.classes, part.detections)
 
 
 def _batch_size(stage: Stage, count: int) -> int:
@@ -64,7 +64,7 @@ def _run_batch(stage: Stage, request: Request, frame: Frame, views: Views, size:
     name, padding = model_io.picture_input, size - len(views)
     preprocessor = model_io.preprocessor(name)
     inputs: dict[str, Array | GpuImages]
-    if shape := name in model_io.fused and preprocessor.shape:
+    if name in model_io.fused and (shape := preprocessor.shape):
         inputs = {name: GpuImages((size, *shape[1:]) if size > 1 else shape, [Crops(frame, views, size)])}
     else:
         tensors = [preprocessor(frame.picture(region)) for region in views.regions]
@@ -73,16 +73,17 @@ def _run_batch(stage: Stage, request: Request, frame: Frame, views: Views, size:
         inputs |= extra_inputs(model_io.interface.inputs, inputs)
     part.timing.preprocess_ns = time.monotonic_ns() - start_ns
     stage.run(request, inputs, views, part, padding)
-    frame.is_on_gpu |= bool(shape)
+    frame.is_on_gpu |= isinstance(inputs[name], GpuImages)
 
 
-def _joined(parts: Sequence[Reply], size: int) -> tuple[list[Class], Detections | None]:
-    classes, found = [], []
-    for number, part in enumerate(parts):
-        classes += [each._replace(row=each.row + number * size) for each in part.classes]
+def _joined(parts: Sequence[Reply]) -> tuple[list[Class], Detections | None]:
+    classes, found, first = [], [], 0
+    for part in parts:
+        classes += [each._replace(row=each.row + first) for each in part.classes]
         if part.detections is not None:
-            part.detections.rows += number * size
+            part.detections.rows += first
             found.append(part.detections)
+        first += part.rows
     return classes, Detections.join(found) if found else None
 
 

@@ -35,7 +35,7 @@ class Frame(contextlib.ExitStack):
     def regions(self, boxes: Array) -> Array:
         """The whole pixels that each box touches, as rows of left, top, width and height. Some may be empty."""
         left, top, width, height = self.region
-        corners = np.ceil(boxes * _OUTWARDS) * _OUTWARDS
+        corners = np.ceil(boxes * _OUTWARDS) * _OUTWARDS  # which rounds the left and the top down
         inside = np.minimum(np.maximum(corners, (left, top) * 2), (left + width, top + height) * 2)
         regions: Array = inside.astype(np.int64)
         regions[:, 2:] -= regions[:, :2]

@@ -72,7 +72,7 @@ class FusedPreprocessor:
     def __init__(self, preprocessor: Preprocessor, gpu: Gpu, stream: CudaStream) -> None:
         self._preprocessor, self._gpu, self._stream, self._kernel = preprocessor, gpu, stream, _kernel()
         self._is_read_sparsely = functools.lru_cache(_REMEMBERED)(functools.partial(_is_read_sparsely, preprocessor))
-        self._pixels: dict[int, Buffer] = collections.defaultdict(Buffer)  # by row of the batch
+        self._pixels: dict[int, Buffer] = collections.defaultdict(Buffer)  # by part of the batch
         self._frames, self._offsets = Buffer(), Buffer()
         self._frames.reserve(MAX_GPU_IMAGES * _FRAME_BYTES)
         self._descriptions = self._frames.host.data
@@ -84,15 +84,15 @@ class FusedPreprocessor:
     def stage(self, parts: Sequence[RawImage | Crops]) -> list[Copy]:
         copies: list[Copy] = []
         end, before = 0, None
-        for row, part in enumerate(parts):
+        for number, part in enumerate(parts):
             if part is before:
-                pass  # it only fills the batch
+                pass  # it only fills the batch, so it is described as the last was
             elif isinstance(part, Crops):
                 describe = _describe if len(part.views) > 1 else _describe_one
                 described = describe(part.frame.image.layout, self._bring_whole(part.frame, copies), part.views)
                 described += described[-_FRAME_BYTES:] * (part.rows - len(part.views))
             else:
-                address = self._bring(part, self._pixels[row], copies)
+                address = self._bring(part, self._pixels[number], copies)
                 described = _describe_one(part.layout, address, self._preprocessor.view(part.layout.region))
             start, end, before = end, end + len(described), part
             self._descriptions[start:end] = described
@@ -179,7 +179,7 @@ def _is_read_sparsely(preprocessor: Preprocessor, layout: PixelLayout) -> bool:
 
 
 def _describe(layout: PixelLayout, address: int, views: Views) -> bytes:
-    """A _Frame for each view."""
+    """A _Frame for each view. The first six planes of `views.axes` are the fields of _Axis, in their order."""
     frames = bytearray(_describe_pixels(layout, address)) * len(views)
     steps = (4, _FRAME_BYTES, ctypes.sizeof(_Axis))  # to an axis's next field, the next frame and the other axis
     for values, dtype, first in ((views.axes[:4], "i4", _Axis.region_first), (views.axes[4:6], "f4", _Axis.origin)):

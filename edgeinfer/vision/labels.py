@@ -70,7 +70,9 @@ def top_classes(scores: Array, count: int, labels: Sequence[str], kind: Scores |
     best = table.argmax(axis=1)[:, None] if count == 1 else table.argpartition(-count, axis=1)[:, -count:]
     found = sorted(_entries(table, best))
     if any(math.isnan(negated) for _, negated, _ in found):  # NumPy takes it for the greatest
-        found = _entries(table, np.argsort(-table, kind="stable")[:, :count])
+        has_nan = np.isnan(table).any(axis=1)
+        best[has_nan] = np.argsort(-table[has_nan], kind="stable")[:, :count]
+        found = sorted(_entries(table, best), key=lambda each: (each[0], math.isnan(each[1]), each[1:]))
     return [
         Class(number, labels[number] if named else None, -negated, row, shares.item(row, number) if kind else None)
         for row, negated, number in found

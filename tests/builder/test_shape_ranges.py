@@ -40,6 +40,13 @@ def test_a_small_classifier_takes_a_crowd_and_batches_are_tuned_half_full(side, 
     assert (wide.min[0], wide.opt[0], wide.max[0]) == (1, usual, largest)
 
 
+def test_an_input_without_a_batch_keeps_its_usual_shape():
+    specs = (TensorSpec("x", "f", (1, 3, -1, -1)), TensorSpec("boxes", "f", (-1, 4)))
+    names, hints = {"x": [""] * 4, "boxes": [""] * 2}, Hints(height_width=(64, 64))
+    wide = Ranges(Interface(specs, ()), names, BuildSettings(), hints).profiles()[-1]
+    assert wide["x"].opt == (1, 3, 64, 64)
+
+
 def test_the_batch_is_the_dimension_called_so():
     assert profiles({"state": [2, "batch_size", 8]})[1] == {"state": ((2, 1, 8), (2, 8, 8))}
 

@@ -69,6 +69,13 @@ def test_end_to_end_rows_are_only_filtered_and_nonsense_is_left_out(says):
     ]
 
 
+def test_a_nan_leaves_the_other_rows_as_they_were():
+    scores = np.zeros((2, 40), "f4")
+    before = top_classes(scores, 3, ())[:3]
+    scores[1, 0] = np.nan
+    assert top_classes(scores, 3, ())[:3] == before
+
+
 def test_classes_come_best_first_in_each_row_with_nan_last():
     scores = np.array([[1, np.nan, 3, 3], [-np.inf, 0, -1, 2]], "f2")
     assert [each[:2] for each in top_classes(scores, 9, "abcd")[:4]] == [(2, "c"), (3, "d"), (0, "a"), (1, "b")]

@@ -70,7 +70,7 @@ class Network:
                     tensor.dtype = trt.DataType.HALF
 
     def choose_profiles(self, only_one: bool, for_batches: bool = True) -> bool:
-        """Ranges explains both. Gives whether `for_batches` made a difference, which a lock must then record."""
+        """Gives whether they are now other than without `for_batches`. Only then need a lock record it."""
         if self._recipe.device == "dla":
             return False
         self.profiles = self._ranges(for_batches).profiles(only_one)

@@ -65,11 +65,12 @@ class TensorRtEngine:
         raise InvalidRequestError(f"the inputs fit none of the engine's profiles, which allow {allowed}")
 
     def warm_up(self, is_compiled: bool = False) -> list[str]:
+        # Compiling kernels for a new shape can hold a request up for seconds.
+        must_compile = self._kernels is not None and not (is_compiled and self._kernels.is_from_store)
         try:
             with self._preparing():
                 for context in self._contexts:
-                    # Compiling kernels for a new shape can hold a request up for seconds.
-                    context.warm_up(every_batch=self._edition.compiles_at_run_time and not is_compiled)
+                    context.warm_up(every_batch=must_compile)
         except ModelError:
             self._takes_trials = False
             raise

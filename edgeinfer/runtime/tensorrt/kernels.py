@@ -15,7 +15,8 @@ class Kernels:
 
     def __init__(self, config: Any, content: bytes) -> None:
         self.cache = config.create_runtime_cache()
-        if content and not self.cache.deserialize(content):
+        self.is_from_store = bool(content and self.cache.deserialize(content))
+        if content and not self.is_from_store:
             log.warning("the runtime cache does not apply, so its kernels will be compiled again")
 
 
