@@ -50,10 +50,7 @@ def main(network: str = "resnet18") -> None:
             stack.enter_context(contextlib.closing(Daemon(Path(name, each), "gpu", settle_seconds=0.5))).start()
             for each in ("refitting", "replaying", "plain")
         ]
-        plain.drop("m.toml", "refit = false")
-        copy_in(new, plain.models)
         drop_to_live(refitting, old, 1)
-        plain.client.wait_ready("m", timeout=PATIENCE)
         replaying.drop("m.lock", (refitting.state / "store/m/model.lock").read_bytes())
         refit, replay = drop_to_live(refitting, new, 2), drop_to_live(replaying, new, 1)
         print(refitting.client.status().platform, *refitting.status("m").notes, sep="\n")
@@ -61,6 +58,8 @@ def main(network: str = "resnet18") -> None:
         digests = {each.status("m").instances[0].outputs_digest for each in (refitting, replaying)}
         print("their outputs are", "the same, bit for bit" if len(digests) == 1 else "different")
 
+        plain.drop("m.toml", "refit = false")
+        drop_to_live(plain, new, 1)
         refittable, fixed = latencies([next(each.state.rglob("engine.plan")) for each in daemons[1:]])
         print(f"compute: {refittable:.4f} ms if refittable, {fixed:.4f} ms if not; {refittable / fixed:.3f}x")
 
