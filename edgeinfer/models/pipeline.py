@@ -30,7 +30,7 @@ class Pipeline:
                         f"the pipeline gives no class {quote(str(each))}; add it to its `classes`, or ask for others"
                     )
         confidence = self.settings.confidence if asked.confidence is None else asked.confidence
-        return Detect(confidence, asked.iou, asked.limit, asked.classes or ours)
+        return asked._replace(confidence=confidence, classes=asked.classes or ours)
 
 
 def stage_question(stage: StageSettings) -> int | Detect | None:

@@ -74,8 +74,8 @@ class Gpu:
             cuda.init()
             device = cuda.Device(0)
             # By default CUDA may spin while it waits. A Jetson has no core to spare for that, and its waits are long.
-            self.is_jetson = is_jetson = device.get_attribute(cuda.device_attribute.INTEGRATED)
-            _function("cuDevicePrimaryCtxSetFlags_v2")(0, _SCHEDULE_BLOCKING if is_jetson else _SCHEDULE_YIELD)
+            self.is_jetson = device.get_attribute(cuda.device_attribute.INTEGRATED)
+            _function("cuDevicePrimaryCtxSetFlags_v2")(0, _SCHEDULE_BLOCKING if self.is_jetson else _SCHEDULE_YIELD)
             self._context = device.retain_primary_context()
         except CudaError as error:
             raise MachineError(

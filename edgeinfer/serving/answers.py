@@ -1,5 +1,6 @@
 """From an engine's outputs to what a request asked for."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 from edgeinfer.errors import InvalidRequestError, quote, quote_all
@@ -8,9 +9,9 @@ from edgeinfer.runtime.engine import Run
 from edgeinfer.serving.queues.batches import unpadded
 from edgeinfer.serving.request import Answer, Reply
 from edgeinfer.tensors import Array
-from edgeinfer.vision.decoders.base import Detect, move_to_frame
+from edgeinfer.vision.decoders.base import Detect, Detections, move_to_frame
 from edgeinfer.vision.decoders.semantic import Segment
-from edgeinfer.vision.labels import class_count, top_classes
+from edgeinfer.vision.labels import Class, class_count, top_classes
 from edgeinfer.vision.resize import Views
 
 
@@ -50,6 +51,17 @@ class Question:
             name = _scores(model_io, outputs)
             reply.classes = top_classes(outputs[name], self._answer, model_io.labels_of(name), model_io.scores_of(name))
         reply.outputs = {name: outputs[name] for name in self._outputs}
+
+
+def joined_answers(parts: Sequence[Reply]) -> tuple[list[Class], Detections | None]:
+    """Their classes and their boxes, with the rows of each part numbered on from those before it."""
+    classes, found, first = [], [], 0
+    for part in parts:
+        classes += [each._replace(row=each.row + first) for each in part.classes]
+        if part.detections:
+            found.append(dataclasses.replace(part.detections, rows=part.detections.rows + first))
+        first += part.rows
+    return classes, Detections.join(found) if found else None
 
 
 def _scores(model_io: ModelIO, outputs: Mapping[str, Array]) -> str:

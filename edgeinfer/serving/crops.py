@@ -7,13 +7,12 @@ import numpy as np
 
 from edgeinfer.errors import InvalidRequestError, quote
 from edgeinfer.runtime.engine import MAX_GPU_IMAGES, GpuImages
+from edgeinfer.serving.answers import joined_answers
 from edgeinfer.serving.request import Reply, Request
 from edgeinfer.serving.stage import Stage
 from edgeinfer.tensors import Array
-from edgeinfer.vision.decoders.base import Detections
 from edgeinfer.vision.extra_inputs import extra_inputs
 from edgeinfer.vision.frames import Crops, Frame
-from edgeinfer.vision.labels import Class
 from edgeinfer.vision.pixels import Rectangle
 from edgeinfer.vision.resize import Views
 
@@ -35,7 +34,7 @@ def run_on_regions(stage: Stage, request: Request, frame: Frame, regions: Array,
             reply.timing.add(part.timing)
     reply.served_by, reply.rows, reply.led_the_batch = part.served_by, len(regions), part.led_the_batch
     reply.outputs = {name: _stacked(name, parts, size) for name in part.outputs}
-    reply.classes, reply.detections = _joined(parts) if len(parts) > 1 else (part.classes, part.detections)
+    reply.classes, reply.detections = joined_answers(parts) if len(parts) > 1 else (part.classes, part.detections)
 
 
 def _batch_size(stage: Stage, count: int) -> int:
@@ -74,17 +73,6 @@ def _run_batch(stage: Stage, request: Request, frame: Frame, views: Views, size:
     part.timing.preprocess_ns = time.monotonic_ns() - start_ns
     stage.run(request, inputs, views, part, padding)
     frame.is_on_gpu |= isinstance(inputs[name], GpuImages)
-
-
-def _joined(parts: Sequence[Reply]) -> tuple[list[Class], Detections | None]:
-    classes, found, first = [], [], 0
-    for part in parts:
-        classes += [each._replace(row=each.row + first) for each in part.classes]
-        if part.detections is not None:
-            part.detections.rows += first
-            found.append(part.detections)
-        first += part.rows
-    return classes, Detections.join(found) if found else None
 
 
 def _stacked(name: str, parts: Sequence[Reply], size: int) -> Array:

@@ -37,7 +37,6 @@ _PIXEL_FORMATS = {
     if number > pb.IMAGE_FORMAT_ENCODED
 }
 _MATRICES = {number: name.removeprefix("COLOR_MATRIX_").lower() for name, number in pb.ColorMatrix.items()}
-_ANY_BOXES = Detect()
 _MOST_PLANES = 3
 _MAX_LAST_TRACK = 1 << 52  # the tracker counts in doubles
 _MAX_DESCRIPTION_BYTES = 512
@@ -149,14 +148,10 @@ def _served_by(served_by: ServedBy | None) -> bytes:
 
 def _answer(message: pb.InferRequest) -> Answer:
     if (kind := message.WhichOneof("answer")) == "detect":
-        return _detect(message.detect) if message.detect.ByteSize() else _ANY_BOXES
+        given = {descriptor.name: value for descriptor, value in message.detect.ListFields()}
+        classes = (*given.pop("classes", ()), *given.pop("class_indices", ()))
+        return Detect(**given, classes=tuple(dict.fromkeys(classes)))
     return Segment() if kind == "segment" else message.classify.count if kind else None
-
-
-def _detect(message: pb.Detect) -> Detect:
-    given = {descriptor.name: value for descriptor, value in message.ListFields()}
-    classes = (*given.pop("classes", ()), *given.pop("class_indices", ()))
-    return Detect(**given, classes=tuple(dict.fromkeys(classes)))
 
 
 @functools.lru_cache(maxsize=1024)

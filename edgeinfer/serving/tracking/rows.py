@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from edgeinfer.errors import InvalidRequestError, quote
+from edgeinfer.serving.answers import joined_answers
 from edgeinfer.serving.request import Reply
 from edgeinfer.tensors import Array
-from edgeinfer.vision.decoders.base import Detections
 from edgeinfer.vision.tracking.track import Box
 
 
@@ -58,18 +58,15 @@ def moved(part: Reply, old: Box, new: Box) -> Reply:
 
 def join(parts: Sequence[Reply], like: Reply) -> Reply:
     """One after the other, with the versions and the timing of `like`."""
-    whole, classes, found = Reply(like.timing, like.served_by, rows=0), [], []
+    whole = Reply(like.timing, like.served_by, rows=sum(part.rows for part in parts))
+    whole.classes, whole.detections = joined_answers(parts)
     boxes: list[list[int]] = [[] for _ in like.stages]
     found_before = 0
     for part in parts:
-        classes += [each._replace(row=each.row + whole.rows) for each in part.classes]
         if part.detections:
-            found.append(dataclasses.replace(part.detections, rows=part.detections.rows + whole.rows))
             for places, stage in zip(boxes, part.stages, strict=False):
                 places += (box + found_before for box in stage.boxes)
             found_before += len(part.detections)
-        whole.rows += part.rows
-    whole.classes, whole.detections = classes, Detections.join(found) if found else None
     whole.outputs = {name: _joined(name, parts) for name in {name: 0 for part in parts for name in part.outputs}}
     whole.stages = [
         stage._replace(boxes=boxes[number], reply=join([part.stages[number].reply for part in parts], stage.reply))

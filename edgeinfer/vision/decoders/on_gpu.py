@@ -17,7 +17,7 @@ from edgeinfer.vision.decoders.detector import MAX_CANDIDATES, Detector
 from edgeinfer.vision.decoders.families.yolo import Yolo
 
 _FINDERS = 64  # threads in a block. Small blocks spread over all of the GPU.
-_GROUP, _SLICES, _WINDOW = 32, 16, 1024
+_GROUP, _SLICES, _WINDOW = 32, 16, 1024  # as in on_gpu.cu
 _BOX = np.dtype([("corners", "f4", 4), ("score", "f4"), ("anchor", "i4"), ("number", "i4"), ("row", "i4")])
 _THRESHOLDS = struct.Struct("2f3i")
 _COUNT_BYTES = 4
