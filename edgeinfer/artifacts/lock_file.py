@@ -9,7 +9,7 @@ from typing import Any
 
 import pydantic
 
-from edgeinfer.artifacts.record import Record
+from edgeinfer.artifacts.record import Record, first_fault
 from edgeinfer.errors import ModelError
 from edgeinfer.files import DamagedFileError, NewerFormatError, digest_json, seal, unseal
 from edgeinfer.runtime.engine import Platform
@@ -92,8 +92,7 @@ def read_lock(path: Path, name: str) -> Lock:
     try:
         return Lock.model_validate(unseal(path.read_bytes(), name, FORMAT))
     except pydantic.ValidationError as error:
-        fault = error.errors()[0]
-        raise DamagedFileError(f"{name} is not a lock: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+        raise DamagedFileError(f"{name} is not a lock: {first_fault(error)}") from None
 
 
 def read_supplied_lock(path: Path, name: str) -> Lock:

@@ -74,7 +74,7 @@ def test_each_kind_of_bad_lock_gets_its_own_words(read):
         "cut short": whole[:-9],
         "edited": whole.replace(b"fp16", b"fp32"),
         "has format 3.*upgrade edgeinfer": json.dumps(json.loads(whole) | {"format": 3}).encode(),
-        "is not a lock: entries.0.platform": seal({"entries": [{}]}, 1),
+        "is not a lock: 'entries.0.platform'": seal({"entries": [{}]}, 1),
     }
     for words, data in cases.items():
         with pytest.raises(ModelError, match=f"^m.lock .*{words}"):

@@ -18,6 +18,7 @@ from edgeinfer.api.service import Service
 from edgeinfer.api.triton import describe
 from edgeinfer.api.triton.infer import Parsed, origin, read_request, response_to
 from edgeinfer.api.triton.tensors import our_type
+from edgeinfer.artifacts.record import first_fault
 from edgeinfer.errors import InvalidRequestError, quote
 from edgeinfer.tensors import DYNAMIC, Bytes, is_float, numpy_type
 from edgeinfer.wire import triton_pb2 as pb
@@ -159,9 +160,7 @@ def _parse_header(text: Bytes) -> InferRequest:
     try:
         return InferRequest.model_validate_json(bytes(text))
     except pydantic.ValidationError as error:
-        fault = error.errors(include_input=False)[0]
-        place = f" at {quote('.'.join(map(str, fault['loc'][:4])))}" if fault["loc"] else ""
-        raise InvalidRequestError(f"the request's JSON is wrong{place}: {fault['msg']}") from None
+        raise InvalidRequestError(f"the request's JSON is wrong: {first_fault(error)}") from None
 
 
 def _take(tensor: InferInput, rest: Bytes) -> tuple[Bytes | None, Bytes]:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import ConfigDict, Field, PositiveInt, TypeAdapter, ValidationError, model_validator
 
-from edgeinfer.artifacts.record import Record
+from edgeinfer.artifacts.record import Record, first_fault
 from edgeinfer.errors import UsageError
 
 FORMAT = 1
@@ -121,9 +121,7 @@ def read_profile(path: Path) -> Profile:
             raise UsageError(f"{path} times builds, and has no runs to show; give a profile made without --compile")
         return Profile.model_validate(content)
     except ValidationError as error:
-        first = error.errors()[0]
-        cause = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
-        raise UsageError(f"{path} is damaged ({cause}); record it again") from None
+        raise UsageError(f"{path} is damaged ({first_fault(error)}); record it again") from None
     except (ValueError, KeyError, TypeError, RecursionError):
         raise UsageError(f"{path} is not a profile; give a .json file that `edgeinfer profile` wrote") from None
 

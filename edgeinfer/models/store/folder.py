@@ -21,7 +21,7 @@ from edgeinfer import files
 from edgeinfer.artifacts.lock_file import Lock, read_lock
 from edgeinfer.artifacts.manifest import Manifest
 from edgeinfer.artifacts.recipe import Recipe
-from edgeinfer.artifacts.record import Record
+from edgeinfer.artifacts.record import Record, first_fault
 from edgeinfer.artifacts.verdict import Verdict
 from edgeinfer.errors import MachineError
 from edgeinfer.models.discovery.drop import Drop
@@ -249,4 +249,4 @@ def _read_record(kind: type[R], path: Path) -> R | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except pydantic.ValidationError as error:
-        raise files.DamagedFileError(f"{path} does not hold what it should: {error}") from None
+        raise files.DamagedFileError(f"{path} does not hold what it should: {first_fault(error)}") from None

@@ -40,7 +40,7 @@ def test_the_schema_refuses_a_layer_without_a_proper_measurement(time):
         ({"format": "one"}, "is not a profile"),
         ({"kind": "compile"}, "times builds"),
         ({"runs": 4}, "one value for each of the 4 runs"),
-        ({"inference": {}}, r"is damaged \(inference.start: Field required"),
+        ({"inference": {}}, r"is damaged \('inference.start': Field required"),
     ],
 )
 def test_a_saved_profile_is_checked_when_it_is_read(tmp_path, change, words):
