@@ -1,6 +1,7 @@
 """Log output: one JSON object a line for the journal, and readable lines on a terminal."""
 
 import sys
+import warnings
 
 import structlog
 from structlog.typing import EventDict
@@ -24,6 +25,19 @@ def configure(level: str = "info", style: str = "auto", quiet: bool = False) -> 
         wrapper_class=structlog.make_filtering_bound_logger(structlog.processors.NAME_TO_LEVEL[level]),
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )
+    warnings.showwarning = _log_warning
+
+
+def _log_warning(
+    message: Warning | str,
+    category: type[Warning],
+    filename: str,
+    lineno: int,
+    file: object = None,
+    line: object = None,
+) -> None:
+    """Python would print a library's warning as bare lines, in the middle of the JSON."""
+    structlog.get_logger().warning(category.__name__, message=str(message), place=f"{filename}:{lineno}")
 
 
 def _drop_routine(_: object, level: str, event: EventDict) -> EventDict:

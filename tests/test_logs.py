@@ -1,3 +1,6 @@
+import json
+
+import numpy as np
 import pytest
 import structlog
 
@@ -13,3 +16,12 @@ def test_a_users_text_stays_on_its_line_and_cannot_steer_the_terminal(capsys, st
     (line,) = capsys.readouterr().err.splitlines()
     assert "\x1b" not in line
     assert line.startswith("{") == (style == "json")
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_librarys_warning_is_an_event_like_any_other(capsys):
+    logs.configure("info", "json")
+    assert np.isinf(np.float32([3e38]) * 2).all()
+    structlog.reset_defaults()
+    event = json.loads(capsys.readouterr().err)
+    assert (event["event"], event["message"]) == ("RuntimeWarning", "overflow encountered in multiply")
