@@ -6,13 +6,13 @@ import pytest
 from edgeinfer.client import Image, InvalidRequestError, ShapeRange
 from edgeinfer.tensors import numpy_type
 from tests.support import models
-from tests.support.backends import DOUBLE, DOUBLES, GPU, is_tensorrt_8, on
+from tests.support.backends import DOUBLE, DOUBLES, FULL, GPU, OLDEST, is_tensorrt_8, on
 from tests.support.models import X
 
 SMALL = np.array([[-8, -3, -1, 0], [1, 2, 5, 7]])
 # The models with a layer or a type that a library lacks, by the start of its version.
 BEYOND = {
-    "rtx-": {"from-int8", "from-float8_e4m3fn", "nms"},
+    "rtx-": {"from-int8", "from-float8_e4m3fn", "nms", "nms-batches"},
     "8.": {"brain", "from-float8_e4m3fn", "to-float8_e4m3fn", "nibbles"},
 }
 
@@ -181,15 +181,25 @@ def test_an_input_whose_values_are_a_shape(shared):
 
 
 @on("cpu", *DOUBLES, GPU)
-def test_data_dependent_outputs_have_exact_shapes(shared):
-    serve_if_it_can(shared, "nms", models.nms())
+@pytest.mark.parametrize(("name", "batch"), [("nms", 1), ("nms-batches", "N")])
+def test_data_dependent_outputs_have_exact_shapes(shared, name, batch):
+    serve_if_it_can(shared, name, models.nms(batch))
     boxes = (np.arange(300, dtype="f4")[:, None] * 10 + np.float32([0, 0, 1, 1]))[None]
     for kept in ([], [7], list(range(300)), [42]):
         scores = np.zeros((1, 1, 300), "f4")
         scores[0, 0, kept] = 0.9
-        selected = shared.client.infer("nms", {"boxes": boxes, "scores": scores}).output
+        selected = shared.client.infer(name, {"boxes": boxes, "scores": scores}).output
         assert (selected.shape, selected.dtype) == ((len(kept), 3), np.int64)
         assert sorted(selected[:, 2]) == kept
+
+
+@on(OLDEST, FULL)
+def test_a_shape_may_depend_on_the_data_where_no_output_shows_it(shared):
+    graph = """(float[4] x) => (float[1, 1] y) {
+        found = NonZero(x)  places = Cast<to = 1>(found)  y = ReduceSum(places)
+    }"""
+    shared.serve("hidden", models.model(graph), 'precision = "fp32"')
+    assert shared.client.infer("hidden", np.float32([0, 5, 0, 7])).output.item() == 1 + 3
 
 
 @on(DOUBLE, GPU)

@@ -90,11 +90,11 @@ def heavy():
     return model(graph, {"w": np.eye(400, dtype=np.float32)})
 
 
-def nms():
+def nms(batch=1):
     """Keeps the boxes that score above a half, so the shape of the output depends on the data."""
-    graph = """(float[1, 300, 4] boxes, float[1, 1, 300] scores) => (int64[kept, 3] selected) {
+    graph = f"""(float[{batch}, 300, 4] boxes, float[{batch}, 1, 300] scores) => (int64[kept, 3] selected) {{
         selected = NonMaxSuppression(boxes, scores, limit, half, half)
-    }"""
+    }}"""
     return model(graph, {"limit": np.array([300]), "half": np.array([0.5], np.float32)})
 
 

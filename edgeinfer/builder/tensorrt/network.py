@@ -17,7 +17,7 @@ from edgeinfer.errors import ModelError, quote
 from edgeinfer.runtime.tensorrt.edition import Edition
 from edgeinfer.runtime.tensorrt.library import Library
 from edgeinfer.settings.model import ALL_TENSORS
-from edgeinfer.tensors import Shape, ShapeRange
+from edgeinfer.tensors import DYNAMIC, Shape, ShapeRange
 
 _NO_SUCH_TYPE = {"string", "int16", "uint16", "uint32", "uint64"}
 # An error for the shape that a profile is tuned for. For its others only a warning, and real requests then fail.
@@ -95,7 +95,7 @@ class Network:
                 config.set_flag(trt.BuilderFlag.GPU_FALLBACK)
                 for layer in dla.ends(self.inputs, self.layers, config, self._recipe.target):
                     config.set_device_type(layer, trt.DeviceType.GPU)
-        for profile in self.profiles:
+        for profile in self.profiles or self._profiles_for_fixed_inputs():
             config.add_optimization_profile(self._make_profile(profile))
         if self.library.edition.reports_progress:
             config.progress_monitor = progress_monitor(trt, self._report)
@@ -127,6 +127,16 @@ class Network:
             if profiles and tensor.name in profiles[0].keys() - self._shape_tensors:
                 tensor.shape = profiles[0].pop(tensor.name).opt
         self.profiles = list(filter(None, profiles))
+
+    def _profiles_for_fixed_inputs(self) -> list[Profile]:
+        if self.library.edition.data_dependent_shapes_need_profile and self._has_data_dependent_shapes():
+            return [{each.name: ShapeRange(*[tuple(each.shape)] * 3) for each in self.inputs}]
+        return []
+
+    def _has_data_dependent_shapes(self) -> bool:
+        """Given that the inputs' shapes are fixed."""
+        has_open_output = any(DYNAMIC in tuple(each.shape) for each in self.outputs)
+        return has_open_output or any(layer.type.name in ("NMS", "NON_ZERO") for layer in self.layers)
 
     def _make_profile(self, profile: Profile) -> Any:
         made = self._builder.create_optimization_profile()

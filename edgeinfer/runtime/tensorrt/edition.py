@@ -72,6 +72,11 @@ class Edition:
         return self._is_rtx
 
     @property
+    def data_dependent_shapes_need_profile(self) -> bool:
+        """Even with fixed inputs. Without one the engine builds, but cannot tell its shapes or make a context."""
+        return not self._since(10)
+
+    @property
     def reports_progress(self) -> bool:
         return self._since(10)
 

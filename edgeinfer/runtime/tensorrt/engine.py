@@ -289,7 +289,13 @@ def _read_interface(engine: Any, declared: Interface | None) -> Interface:
 
 def _read_shape(engine: Any, name: str) -> Shape:
     """TensorRT 8 may answer for the first profile alone, so look at them all."""
-    shape = tuple(engine.get_tensor_shape(name))
+    try:
+        shape = tuple(engine.get_tensor_shape(name))
+    except ValueError:
+        raise ModelError(
+            f"TensorRT cannot tell the shape of {quote(name)}; build the plan with an optimization profile, or drop "
+            "the ONNX file instead"
+        ) from None
     on_device = engine.get_tensor_location(name).name == "DEVICE"
     if engine.num_optimization_profiles > 1 and on_device and engine.get_tensor_mode(name).name == "INPUT":
         for profile in range(engine.num_optimization_profiles):

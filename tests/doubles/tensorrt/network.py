@@ -18,6 +18,8 @@ _LAYER_TYPES = {
     "Identity": "IDENTITY",
     "Cast": "CAST",
     "Shape": "SHAPE",
+    "NonMaxSuppression": "NMS",
+    "NonZero": "NON_ZERO",
 }
 
 
@@ -142,7 +144,7 @@ class OnnxParser:
             kind = value.type.tensor_type
             dtype = DataType.__members__.get(_TYPES.get(kind.elem_type, "FLOAT"), DataType.INT32)
             shape = tuple(d.dim_value if d.HasField("dim_value") else -1 for d in kind.shape.dim)
-            return ITensor(value.name, dtype, shape, value.name in shapes, value.name in varying)
+            return ITensor(value.name, dtype, shape, value.name in shapes, value.name in varying and -1 in shape)
 
         constants = {each.name for each in graph.initializer}
         network._inputs = [tensor(value) for value in graph.input if value.name not in constants]

@@ -117,6 +117,10 @@ class ICudaEngine(Strict):
         return self._tensors[name].dtype
 
     def get_tensor_shape(self, name):
+        varies = any(layer["LayerType"] in ("NMS", "NON_ZERO") for layer in self._plan["layers"])
+        if EARLY_ACCESS and varies and not self._plan["profiles"][0] and self._tensors[name] in self._plan["inputs"]:
+            log_error(self._logger, "Unexpected exception vector::_M_range_check")
+            return _InvalidDims()
         low, _, high = self._plan["profiles"][0].get(name, [None, None, ()])
         fixed_in_the_first_profile = RELEASE < (10, 0) and low == high and not self._tensors[name].is_shape_tensor
         return low if fixed_in_the_first_profile else self._tensors[name].shape

@@ -57,6 +57,12 @@ def test_ready_plans_serve_bare_or_wrapped(shared, make_plan):
     assert shared.refused("bare", "bare.plan", "cannot load the plan", "drop the ONNX file").version == 1
 
 
+@on(OLDEST)
+def test_a_ready_plan_that_cannot_tell_its_shapes_is_refused_by_name(shared, make_plan):
+    shared.drop("nms.plan", make_plan(models.nms()))
+    assert shared.refused("nms", "the shape of 'boxes'", "optimization profile").state == "failed"
+
+
 @on(DOUBLE, GPU)
 @pytest.mark.parametrize("tensor_format", ["CHW2", "CHW4", "CHW16", "CHW32", "HWC", "HWC8", "DLA_LINEAR"])
 def test_a_plan_with_vectorized_formats_takes_plain_arrays(shared, make_plan, tensor_format):
