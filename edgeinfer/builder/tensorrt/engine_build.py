@@ -233,10 +233,7 @@ class _Build:
                 raise ModelError(f"a refit does not repeat the lock: {summarize(replay.differences)}")
             return replay.model_copy(update={"algorithms": "replayed"})
         if replay.differences and self._job.locking.mode == "strict":
-            raise DriftError(
-                f"it does not repeat its lock: {summarize(replay.differences)}. Record a new lock, or build "
-                'with lock_mode = "auto"'
-            )
+            raise DriftError(f"it does not repeat its lock: {summarize(replay.differences)}. {_way_out(entry, replay)}")
         if earlier and not self._locked:
             notes.append(f"recorded afresh. Against the old lock: {summarize(replay.differences) or 'no difference'}")
         elif replay.differences:
@@ -245,3 +242,12 @@ class _Build:
 
     def _report_compiling(self, phase: str, fraction: float) -> None:
         self._report(phase, _COMPILING_STARTS + fraction * (_TRIAL_STARTS - _COMPILING_STARTS))
+
+
+def _way_out(entry: Entry, replay: Replay) -> str:
+    if entry.unpinned and "choices" in replay.verified:
+        return (
+            f"No lock can pin what is inside {quote_all(entry.unpinned, limit=3)}. Give every board one board's "
+            'engine.plan, or build with lock_mode = "auto"'
+        )
+    return 'Record a new lock, or build with lock_mode = "auto"'

@@ -202,6 +202,18 @@ def test_strict_is_not_dodged_by_another_precision_or_device(board):
 
 
 @on(DOUBLE)
+@pytest.mark.parametrize(
+    ("model", "way_out"),
+    [(models.add(1), "Record a new lock"), (convolutions(1), "No lock can pin what is inside '{ForeignNode")],
+    ids=["all pinned", "fused"],
+)
+def test_a_new_lock_is_not_advised_where_a_fused_region_may_be_the_cause(board, model, way_out):
+    entry = board.build(model)["entry"]
+    write_lock(board.lock, entry | {"outputs": {"y": "0" * 64}})
+    assert way_out in board.refusal(None, "--strict")
+
+
+@on(DOUBLE)
 def test_a_strict_daemon_does_not_trust_an_engine_that_was_retuned_into_its_store(unstarted, board):
     unstarted.drop("m.lock", Path(board.build(convolutions())["lock"]).read_bytes())
     unstarted.drop("m.toml", 'lock_mode = "strict"')
