@@ -39,7 +39,8 @@ def test_compute_sanitizer_finds_nothing(tool):
 @on(OLDEST, DOUBLE, GPU)
 def test_only_the_boxes_come_back_also_from_a_batch_of_different_questions(shared):
     model = scenes.detector(scenes.crowd(60), batch="N")
-    assert not [note for note in shared.serve("m", model, "dynamic_batching = true").notes if "on the CPU" in note]
+    status = shared.serve("m", model, "dynamic_batching = true\ncontexts = 1")  # only requests that wait are joined
+    assert not [note for note in status.notes if "on the CPU" in note]
 
     def compare(number):
         image, asked = Image.rgb(scenes.picture(100 + number, 70) // (number % 3 + 1)), ASKED[number % len(ASKED)]
