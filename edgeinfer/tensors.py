@@ -81,6 +81,10 @@ class ShapeRange:
     opt: Shape
     max: Shape
 
+    @classmethod
+    def fixed(cls, shape: Shape) -> "ShapeRange":
+        return cls(shape, shape, shape)
+
     def __contains__(self, shape: Shape) -> bool:
         return len(shape) == len(self.min) and all(
             low <= size <= high for low, size, high in zip(self.min, shape, self.max, strict=True)

@@ -79,7 +79,7 @@ class Ranges:
         single = {}
         for name, limits in wide.items():
             shape = tuple(1 if axis == axes[name] else size for axis, size in enumerate(limits.opt))
-            single[name] = ShapeRange(shape, shape, shape)
+            single[name] = ShapeRange.fixed(shape)
         only_batches = all(axes[name] == 0 and each.min[1:] == each.max[1:] for name, each in wide.items())
         if self._for_batches and only_batches and not self._given:  # as the first profile takes every single row
             wide = {name: dataclasses.replace(each, opt=_half_full(each)) for name, each in wide.items()}

@@ -18,7 +18,7 @@ def fixed_profiles(profiles: list[Profile], target: Target) -> list[Profile]:
     """A DLA runs one shape: the usual one, at batch 1."""
     if target == "dla-if-it-fits" and any(each.min != each.max for p in profiles for each in p.values()):
         raise ModelError("its shapes are dynamic and a DLA's are fixed (`max_batch_size = 1` fixes a batch)")
-    return [{name: ShapeRange(*[each.opt] * 3) for name, each in profile.items()} for profile in profiles[:1]]
+    return [{name: ShapeRange.fixed(each.opt) for name, each in profile.items()} for profile in profiles[:1]]
 
 
 def trunk(fits: Sequence[bool]) -> range | None:

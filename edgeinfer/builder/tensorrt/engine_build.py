@@ -248,6 +248,6 @@ def _way_out(entry: Entry, replay: Replay) -> str:
     if entry.unpinned and "choices" in replay.verified:
         return (
             f"No lock can pin what is inside {quote_all(entry.unpinned, limit=3)}. Give every board one board's "
-            'engine.plan, or build with lock_mode = "auto"'
+            f'{PLAN_FILE}, or build with lock_mode = "auto"'
         )
     return 'Record a new lock, or build with lock_mode = "auto"'

@@ -102,7 +102,7 @@ class Network:
         return config
 
     def fixed_profile(self, shapes: Mapping[str, Shape]) -> Any:
-        fixed = {name: ShapeRange(*[shapes[name]] * 3) for name in self.profiles[0].keys() - self._shape_tensors}
+        fixed = {name: ShapeRange.fixed(shapes[name]) for name in self.profiles[0].keys() - self._shape_tensors}
         return self._make_profile(self.profiles[0] | fixed)
 
     def build(self, config: Any) -> bytes:
@@ -130,7 +130,7 @@ class Network:
 
     def _profiles_for_fixed_inputs(self) -> list[Profile]:
         if self.library.edition.data_dependent_shapes_need_profile and self._has_data_dependent_shapes():
-            return [{each.name: ShapeRange(*[tuple(each.shape)] * 3) for each in self.inputs}]
+            return [{each.name: ShapeRange.fixed(tuple(each.shape)) for each in self.inputs}]
         return []
 
     def _has_data_dependent_shapes(self) -> bool:

@@ -181,7 +181,7 @@ class TensorRtEngine:
                 shapes = {name: (size, *limits.opt[1:]) for name, limits in wide.items()}
                 if all(shape in wide[name] for name, shape in shapes.items()):
                     self._contexts.insert(-1, context := self._make_context(profile))
-                    context.ranges = {name: ShapeRange(shape, shape, shape) for name, shape in shapes.items()}
+                    context.ranges = {name: ShapeRange.fixed(shape) for name, shape in shapes.items()}
                     context.warm_up(every_batch=False)
                     self.batch_sizes = (*(self.batch_sizes or [1]), size)
 
