@@ -111,9 +111,13 @@ class TensorRtEngine:
         """The inspector's list: a dict for each layer, or only its name if the plan was built without detail."""
         with self._gpu:
             inspector = self._engine.create_engine_inspector()
-            text = inspector.get_engine_information(self._library.trt.LayerInformationFormat.JSON)
-        # Names are not always escaped as JSON wants.
-        return list(json.loads(text, strict=False)["Layers"])
+            as_json = self._library.trt.LayerInformationFormat.JSON
+            if text := inspector.get_engine_information(as_json):
+                return list(_read_json(text)["Layers"])
+            # TensorRT 8 cannot describe some layers with data-dependent shapes, though it runs them. Go without those.
+            layers = [inspector.get_layer_information(index, as_json) for index in range(self._engine.num_layers)]
+        self._library.take_errors()
+        return [_read_json(layer) for layer in layers if layer]
 
     def time_layers(self, report: Callable[[str, float], None]) -> None:
         """From now on, each run reports every layer's name and milliseconds. That costs it the CUDA graph."""
@@ -265,6 +269,10 @@ class TensorRtEngine:
         low = tuple(map(min, zip(*(limits.min for limits in ranges), strict=True)))
         high = tuple(map(max, zip(*(limits.max for limits in ranges), strict=True)))
         return dataclasses.replace(spec, range=ShapeRange(low, ranges[0].opt, high))
+
+
+def _read_json(text: str) -> Any:
+    return json.loads(text, strict=False)  # names are not always escaped as JSON wants
 
 
 def _read_interface(engine: Any, declared: Interface | None) -> Interface:

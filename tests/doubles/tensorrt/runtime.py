@@ -64,13 +64,20 @@ class Runtime(Strict):
 
 
 class EngineInspector:
-    def __init__(self, plan):
-        self._plan = plan
+    def __init__(self, plan, logger):
+        self._plan, self._logger = plan, logger
 
     def get_engine_information(self, format):
-        layers = [layer if self._plan["detailed"] else layer["Name"] for layer in self._plan["layers"]]
+        layers = [self.get_layer_information(index, format) for index in range(len(self._plan["layers"]))]
+        return f'{{"Layers": [{", ".join(layers)}]}}' if all(layers) else ""
+
+    def get_layer_information(self, layer_index, format):
+        layer = self._plan["layers"][layer_index]
+        if EARLY_ACCESS and layer["LayerType"] == "NON_ZERO":
+            log_error(self._logger, "Assertion slots failed. encoded reference to slot found, but slots missing")
+            return ""
         kind = os.environ.get("DOUBLE_DLA_LAYER_TYPE", "DLA")
-        return json.dumps({"Layers": layers}).replace('"DLA"', f'"{kind}"')
+        return json.dumps(layer if self._plan["detailed"] else layer["Name"]).replace('"DLA"', f'"{kind}"')
 
 
 def _for_any_profile(method):
@@ -78,7 +85,7 @@ def _for_any_profile(method):
 
 
 class ICudaEngine(Strict):
-    num_io_tensors = num_optimization_profiles = 0
+    num_io_tensors = num_layers = num_optimization_profiles = 0
 
     def __init__(self, plan, logger):
         self._plan, self._logger = plan, logger
@@ -86,7 +93,7 @@ class ICudaEngine(Strict):
         options = onnxruntime.SessionOptions()
         options.log_severity_level, options.intra_op_num_threads = 4, 1
         self._session = onnxruntime.InferenceSession(plan["model"], options)
-        self.num_io_tensors = len(self._tensors)
+        self.num_io_tensors, self.num_layers = len(self._tensors), len(plan["layers"])
         self.num_optimization_profiles = len(plan["profiles"])
 
     if RELEASE < (10, 0):
@@ -108,7 +115,7 @@ class ICudaEngine(Strict):
         return memoryview(MAGIC + pickle.dumps(self._plan))
 
     def create_engine_inspector(self):
-        return EngineInspector(self._plan)
+        return EngineInspector(self._plan, self._logger)
 
     def get_tensor_name(self, index):
         return list(self._tensors)[index]
@@ -168,6 +175,8 @@ class IExecutionContext(Strict):
         self._inputs, self._outputs = engine._plan["inputs"], engine._plan["outputs"]
         self._profile = engine._plan["profiles"][0]
         self._shapes = {name: tensor.shape for name, tensor in engine._tensors.items()}
+        if RELEASE < (10, 0) and engine.num_optimization_profiles == 1:  # a range of one shape needs no setting
+            self._shapes |= {name: engine.get_tensor_shape(name) for name in self._profile}
         self._addresses, self._allocators = {}, {}
         self._changes, self._inferred_for = 0, None
         self._memory = 0
