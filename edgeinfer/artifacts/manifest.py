@@ -47,6 +47,7 @@ class Manifest(Record):
     seconds: float = 0
     network: NetworkDigests | None = None  # if the engine can be refitted
     refitted: bool = False
+    used_calibrator: bool = False  # this build had TensorRT's calibrator find its INT8 ranges
 
     @property
     def device(self) -> str:

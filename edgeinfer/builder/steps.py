@@ -37,9 +37,17 @@ def carry_out(job: Job, report: Report) -> Outcome:
     report("checking", 0.9)
     trusted = references(backend, job) if isinstance(backend, TensorRtBackend) else []
     verdict = check_engine(backend, job, job.check_spec, manifest, trusted) if job.check_spec else Verdict()
-    if manifest.refitted and verdict.failed_case and not job.built:  # only a build can show whose fault that is
-        raise StepError("refit", verdict.failure)
+    if verdict.failed_case and not job.built:
+        _suspect_risky_steps(manifest, verdict)
     return Outcome(manifest=manifest, verdict=verdict)
+
+
+def _suspect_risky_steps(manifest: Manifest, verdict: Verdict) -> None:
+    """Only a build without such a step can show whose fault the wrong outputs are."""
+    if manifest.refitted:
+        raise StepError("refit", verdict.failure)
+    if manifest.used_calibrator:  # where pictures have a flat background, it can cut off most of a tensor's values
+        raise StepError("calibrator", f"with its ranges, the outputs were wrong for {verdict.failed_case}")
 
 
 def _open_backend(job: Job) -> Backend:

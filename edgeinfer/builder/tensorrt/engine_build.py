@@ -69,7 +69,7 @@ class _Build:
         self._locked_kernels = self._locked.unpack_cache() if self._locked and has_kernels else b""
         self._stored = self._engine_to_refit()
         self._digests: NetworkDigests | None = None
-        self._profiles = 0
+        self._profiles, self._used_calibrator = 0, False
         self._dla_parts: list[str] = []
 
     def run(self, notes: list[str]) -> Manifest:
@@ -98,6 +98,7 @@ class _Build:
             lock_digest=entry.digest,
             network=self._digests,
             refitted=bool(self._stored),
+            used_calibrator=self._used_calibrator,
             **(trial.facts if trial else {}),
         )
 
@@ -139,6 +140,7 @@ class _Build:
         notes += [*preparer.notes, *recording.notes]
         notes += (note.format(job.avoid[step]) for step, note in _AVOIDED.items() if step in job.avoid)
         self._profiles, self._dla_parts = len(network.profiles), network.dla_parts
+        self._used_calibrator = preparer.used_calibrator
         return recording, Entry(
             platform=job.recipe.platform,
             device=job.recipe.device,

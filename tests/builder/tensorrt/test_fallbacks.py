@@ -31,7 +31,10 @@ def test_without_onnx_runtime_the_gate_still_catches_an_overflow(unstarted, back
 
 
 @on(DOUBLE)
-@pytest.mark.parametrize(("fault", "cause"), [("error", "should have been removed"), ("crash", "Segmentation fault")])
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("error", "should have been removed"), ("crash", "Segmentation fault"), ("narrow", "wrong for data/0.npy")],
+)
 def test_where_the_calibrator_fails_the_ranges_come_from_onnx_runtime(board, fault, cause):
     board.settings["DOUBLE_CALIBRATOR_FAULT"] = fault
     built = board.build(convolutions(1), toml=with_data(board))
@@ -48,6 +51,15 @@ def test_with_neither_the_calibrator_nor_onnx_runtime_they_come_from_an_fp32_bui
     built = board.build(convolutions(1), toml=with_data(board))
     assert (built["precision"], built["check"]["checked"]) == ("int8", "reference")
     assert "the INT8 ranges come from TensorRT's own FP32 build" in built["said"]
+
+
+@on(DOUBLE)
+def test_where_nothing_can_calibrate_the_refusal_gives_both_causes(board):
+    board.settings["DOUBLE_CALIBRATOR_FAULT"] = "error"
+    graph = "(float[1, 3, 8, 8] x) => (float[1, 3, 8, 8] y) { a = Mul(x, w)  i = Cast<to = 7>(a)  y = Gather(w, i) }"
+    refusal = board.refusal(models.model(graph, {"w": np.float32([100])}), toml=with_data(board))
+    assert "out of data bounds" in refusal
+    assert "should have been removed" in refusal
 
 
 @on(OLDEST)
@@ -69,7 +81,13 @@ def test_the_builders_log_shows_a_dlas_parts_where_the_inspector_does_not(unstar
     assert daemon.serve("m", convolutions()).device == "dla0"
 
 
-@on("double-10.16.2")
-def test_at_optimization_level_0_the_timing_cache_proves_nothing(board):
-    board.build(models.add(1), toml="optimization_level = 0")
-    assert board.build()["verified"] == ["outputs"]
+@on(OLDEST, "double-10.16.2", FULL)
+def test_at_optimization_level_0_only_the_outputs_prove_a_replay(board):
+    assert "only the outputs can show a replay" in board.build(convolutions(1), toml="optimization_level = 0")["said"]
+    assert board.build(None, "--strict")["verified"] == ["outputs"]
+
+
+@on(DOUBLE)
+def test_a_selector_that_works_at_optimization_level_0_is_used(board):
+    board.build(convolutions(1), toml="optimization_level = 0")
+    assert board.build(None, "--strict")["verified"] == ["choices", "outputs"]

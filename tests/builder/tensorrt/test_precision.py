@@ -180,17 +180,24 @@ def test_the_digits_are_read_in_int8(shared, source):
     shutil.copytree(ASSETS, shared.models / "data", ignore=shutil.ignore_patterns("digits*"), dirs_exist_ok=True)
     settings = {
         "calibrator": 'calibration.data = "data"',
-        "ranges": "calibration = { ranges = { image = 1, scores = 1 }, default_range = 40 }",
+        "ranges": 'calibration = { ranges = { image = 1, "/0/0.[012]/*" = 4, scores = 1 }, default_range = 21 }',
         "q-dq": "",
     }
     model = to_int8(model, {"image": 1}, 12, ["*Gemm"]) if source == "q-dq" else model
-    assert shared.serve(source, model, f"max_batch_size = 1\n{settings[source]}\n[image]").precision == "int8"
+    # By their timings, TensorRT would take FP32 kernels for so small a model.
+    toml = f'max_batch_size = 1\nlock_mode = "min-workspace"\n{settings[source]}\n[image]'
+    assert shared.serve(source, model, toml).precision == "int8"
     pictures = (client.Image.open(ASSETS / f"{digit}.pgm") for digit in range(10))
     assert [result.output.argmax() for result in shared.client.stream(source, pictures)] == list(range(10))
     (entry,) = read_entries(shared.state / "store" / source / "model.lock")
-    print(source, *entry["choices"].items(), sep="\n")
-    assert len(entry["ranges"]) > 5 if source == "calibrator" else True
-    assert source != "q-dq" or any("int8" in choice for choice in entry["choices"].values())
+    assert any("int8" in choice for choice in entry["choices"].values()), entry["choices"]
+
+
+@on(DOUBLE)
+def test_a_note_says_that_a_model_exported_in_fp16_is_not_calibrated(board):
+    built = board.build(to_fp16(convolutions(1), []), toml="calibration.default_range = 7")
+    assert built["precision"] == "fp16"
+    assert "exported in fp16, so its [calibration] is not used" in built["said"]
 
 
 @on(STRONG)

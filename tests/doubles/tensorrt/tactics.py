@@ -5,7 +5,7 @@ import itertools
 import os
 import random
 
-from .base import RELEASE, DataType, ILogger, Strict, TensorFormat, call_back
+from .base import EARLY_ACCESS, RELEASE, DataType, ILogger, Strict, TensorFormat, call_back
 
 
 class BuildError(Exception):
@@ -60,10 +60,13 @@ def choose(context, config, logger):
     offered = list(itertools.starmap(IAlgorithm, itertools.product(range(8), (0, 1))))
     offered = [each for each in offered if str(each.algorithm_variant.tactic) not in withdrawn]
     offered = [each for each in offered if each.workspace_size <= (config._workspace or 1 << 40)]
-    random.shuffle(offered)
+    if config.builder_optimization_level:  # level 0 times nothing, and takes the first
+        random.shuffle(offered)
     uses_cache = config._cache and "DISABLE_TIMING_CACHE" not in config._flags and config.builder_optimization_level
     entries = config._cache._entries if uses_cache else {}
     if selector := getattr(config, "algorithm_selector", None):  # a cache does not bypass it
+        if EARLY_ACCESS and not config.builder_optimization_level:
+            raise BuildError(f"Could not find any implementation for node {context.name}.")
         allowed = call_back(selector.select_algorithms, context, offered, on_error=[])
         offered = [offered[index] for index in allowed] or offered
     if cached := [each for each in offered if each._number == entries.get(context._key)]:

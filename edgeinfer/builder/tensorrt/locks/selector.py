@@ -8,7 +8,7 @@ from typing import Any
 from edgeinfer.builder.tensorrt.locks.mechanism import Network, Recording, ReplaySource, numbered
 from edgeinfer.builder.tensorrt.locks.sample_cache import SampleChoice, read_sample_cache
 from edgeinfer.builder.tensorrt.locks.timing_cache import attach_cache
-from edgeinfer.errors import MachineError
+from edgeinfer.errors import MachineError, ModelError
 from edgeinfer.runtime.tensorrt.edition import Edition
 from edgeinfer.runtime.tensorrt.library import implement
 
@@ -28,6 +28,12 @@ def build(network: Network, source: ReplaySource) -> Recording:
         config.set_flag(trt.BuilderFlag.DISABLE_TIMING_CACHE)  # beside a selector it pins nothing, and saves little
     try:
         plan = network.build(config)
+    except ModelError:
+        if config.builder_optimization_level != 0:
+            raise
+        # At that level TensorRT 8.6 offers a selector nothing, and fails. It times nothing, so needs no pinning.
+        note = "optimization level 0 does not work with the selector, so only the outputs can show a replay"
+        return Recording(network.build(network.new_config()), {}, notes=(note,))
     finally:
         if selector.failure:
             raise MachineError(f"the algorithm selector failed: {selector.failure!r}") from selector.failure

@@ -13,7 +13,7 @@ from edgeinfer.artifacts.job import Job
 from edgeinfer.builder.checks.layers import mark_all
 from edgeinfer.builder.onnx.file import OnnxFile, read_onnx
 from edgeinfer.builder.onnx.graph import read_nodes
-from edgeinfer.builder.references import NoReferenceError, Reference, Runner, in_reference
+from edgeinfer.builder.references import Reference, Runner, in_reference
 from edgeinfer.builder.risky_steps import risky
 from edgeinfer.builder.samples import Batch, Samples
 from edgeinfer.builder.tensorrt.network import Network
@@ -28,7 +28,7 @@ _PERCENTILE = 99.99  # the rare larger values cost more digits than they are wor
 def calibrate_in_reference(
     references: Sequence[Reference], model: OnnxFile, samples: Samples, scratch: Path
 ) -> tuple[dict[str, float], str]:
-    """Watches every tensor as a reference runs the data. Also gives what to call the one that did."""
+    """Watches every tensor as a reference runs the data. Also gives that one's name, or raises NoReferenceError."""
 
     def watch(runner: Runner) -> dict[str, float]:
         ranges: dict[str, float] = {}
@@ -39,10 +39,7 @@ def calibrate_in_reference(
         return {name: limit for name, limit in ranges.items() if 0 < limit < math.inf}
 
     marked = read_onnx(mark_all(model.path, read_nodes(model.path, {}), scratch))
-    try:
-        return in_reference(references, marked, watch)
-    except NoReferenceError as error:
-        raise ModelError(f"calibration failed: {error}") from error
+    return in_reference(references, marked, watch)
 
 
 def calibrate_in_tensorrt(network: Network, samples: Samples, job: Job) -> dict[str, float]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from edgeinfer.artifacts.job import Job
 from edgeinfer.builder.onnx.file import OnnxFile
 from edgeinfer.errors import ModelError
+from edgeinfer.settings.model import BuildSettings
 
 # FP16 speeds these up. A model without any would only lose digits.
 _HEAVY_OPERATORS = {"Attention", "Conv", "ConvTranspose", "Einsum", "Gemm", "GRU", "LSTM", "MatMul", "RNN"}
@@ -19,7 +20,7 @@ class Attempt(NamedTuple):
 def attempts(job: Job, model: OnnxFile, can_run: bool) -> list[Attempt]:
     settings = job.recipe.settings
     if model.precision != "fp32":
-        found = [_as_exported(settings.precision, model)]
+        found = [_as_exported(settings, model)]
     elif settings.precision == "int8" or (settings.precision == "auto" and settings.calibration.given):
         if not settings.calibration.given:
             raise ModelError(
@@ -36,13 +37,14 @@ def attempts(job: Job, model: OnnxFile, can_run: bool) -> list[Attempt]:
     return found
 
 
-def _as_exported(asked: str, model: OnnxFile) -> Attempt:
-    if asked not in ("auto", model.precision):
+def _as_exported(settings: BuildSettings, model: OnnxFile) -> Attempt:
+    if (asked := settings.precision) not in ("auto", model.precision):
         raise ModelError(
             f"it was exported in {model.precision}, so it cannot be built in {asked}; remove `precision` from "
             "its settings, or export it in FP32"
         )
-    return Attempt(model.precision)
+    unused = f"it was exported in {model.precision}, so its [calibration] is not used; that needs an export in FP32"
+    return Attempt(model.precision, note=unused if settings.calibration.given else "")
 
 
 def _auto(job: Job, model: OnnxFile, can_run: bool) -> list[Attempt]:

@@ -9,6 +9,7 @@ from edgeinfer.builder.onnx.file import OnnxFile, load_whole, save_whole
 from edgeinfer.builder.onnx.fp16 import to_fp16
 from edgeinfer.builder.onnx.int8 import to_int8
 from edgeinfer.builder.patterns import matching
+from edgeinfer.builder.references import NoReferenceError
 from edgeinfer.builder.samples import Samples
 from edgeinfer.builder.tensorrt.fp32_reference import references
 from edgeinfer.builder.tensorrt.network import Network
@@ -21,7 +22,7 @@ from edgeinfer.settings.parsing import read_text
 
 @dataclass
 class Preparer:
-    """`ranges` and `notes` are filled in by `network`."""
+    """`ranges`, `used_calibrator` and `notes` are filled in by `network`."""
 
     backend: TensorRtBackend
     job: Job
@@ -32,6 +33,7 @@ class Preparer:
     def __post_init__(self) -> None:
         self._settings = self.job.recipe.settings
         self.ranges: dict[str, float] = {}
+        self.used_calibrator = False
         self.notes: list[str] = []
 
     def network(self, precision: str) -> Network:
@@ -89,9 +91,14 @@ class Preparer:
         job, failure = self.job, self.job.avoid.get("calibrator")
         self.report("calibrating", 0)
         if network and not failure:
+            self.used_calibrator = True
             return calibration.calibrate_in_tensorrt(network, self.samples, job)
         trusted = references(self.backend, job)
-        ranges, reference = calibration.calibrate_in_reference(trusted, self.model, self.samples, job.scratch)
+        try:
+            ranges, reference = calibration.calibrate_in_reference(trusted, self.model, self.samples, job.scratch)
+        except NoReferenceError as error:
+            earlier = f". TensorRT's calibrator had failed first: {failure}" if failure else ""
+            raise ModelError(f"calibration failed: {error}{earlier}") from error
         if failure:
             self.notes.append(f"the INT8 ranges come from {reference}, as TensorRT's calibrator failed: {failure}")
         return {name: limit for name, limit in ranges.items() if name in tensors}
