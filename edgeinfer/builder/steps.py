@@ -46,7 +46,7 @@ def _suspect_risky_steps(manifest: Manifest, verdict: Verdict) -> None:
     """Only a build without such a step can show whose fault the wrong outputs are."""
     if manifest.refitted:
         raise StepError("refit", verdict.failure)
-    if manifest.used_calibrator:  # where pictures have a flat background, it can cut off most of a tensor's values
+    if manifest.used_calibrator:  # it can cut off most of a tensor's values
         raise StepError("calibrator", f"with its ranges, the outputs were wrong for {verdict.failed_case}")
 
 
