@@ -190,6 +190,7 @@ def test_the_digits_are_read_in_int8(shared, source):
     pictures = (client.Image.open(ASSETS / f"{digit}.pgm") for digit in range(10))
     assert [result.output.argmax() for result in shared.client.stream(source, pictures)] == list(range(10))
     (entry,) = read_entries(shared.state / "store" / source / "model.lock")
+    assert source != "calibrator" or len(entry["ranges"]) > 5
     assert any("int8" in choice for choice in entry["choices"].values()), entry["choices"]
 
 
